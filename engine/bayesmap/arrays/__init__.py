@@ -1,0 +1,1 @@
+"""Theory compiled for the kernels and applied to arrays."""

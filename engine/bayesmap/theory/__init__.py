@@ -1,0 +1,1 @@
+"""Frozen values and float64 maths."""
