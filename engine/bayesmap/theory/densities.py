@@ -1,0 +1,74 @@
+"""Mixtures of Gaussians: their densities, and seeded samples of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from bayesmap.theory.gaussian import Floats
+from bayesmap.theory.spec import Component
+
+Mixture = Sequence[Component]
+_CACHED_VALUES = 1 << 16
+
+
+def log_of(values: Floats | Sequence[float]) -> Floats:
+    """Logarithms, with minus infinity for 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(np.asarray(values, np.float64))
+
+
+def log_sum_exp(values: Floats) -> Floats:
+    """ln(sum(exp(values))) over the first axis."""
+    if len(values) == 1:
+        return values[0]
+    largest = np.maximum(values.max(0), np.finfo(float).min)
+    return largest + log_of(np.exp(values - largest).sum(0))
+
+
+class Densities:
+    """Several mixtures, stacked so that one matrix product whitens a point for all of them."""
+
+    def __init__(self, mixtures: Iterable[Mixture]) -> None:
+        mixtures = list(mixtures)
+        parts = [part for mixture in mixtures for part in mixture]
+        gaussians = [part.gaussian for part in parts]
+        ends = np.cumsum([len(mixture) for mixture in mixtures])
+        self._rows = [slice(end - len(each), end) for each, end in zip(mixtures, ends, strict=True)]
+        self._centre = gaussians[0].mean[:, None]
+        self._whitening = np.concatenate([each.whitening for each in gaussians])
+        self._means = np.concatenate(
+            [each.whitening @ (each.mean[:, None] - self._centre) for each in gaussians]
+        )
+        volumes = np.array([each.log_determinant for each in gaussians])
+        volumes += self._centre.size * math.log(2 * math.pi)
+        self._peaks = (log_of([part.weight for part in parts]) - volumes / 2)[:, None]
+
+    def __call__(self, points: Floats) -> Floats:
+        """(mixtures, n) log densities at points (d, n)."""
+        result = np.empty((len(self._rows), points.shape[1]))
+        step = max(256, _CACHED_VALUES // len(self._whitening))
+        for start in range(0, points.shape[1], step):
+            white = self._whitening @ (points[:, start : start + step] - self._centre)
+            white -= self._means
+            white = white.reshape(len(self._peaks), len(points), -1)
+            logs = self._peaks - np.einsum("cdn,cdn->cn", white, white) / 2
+            plain = len(logs) == len(result)
+            merged = logs if plain else [log_sum_exp(logs[rows]) for rows in self._rows]
+            result[:, start : start + step] = merged
+        return result
+
+
+def draw(mixture: Mixture, count: int, random: np.random.Generator) -> Floats:
+    """(d, count) points, grouped by component. Each component gets its share, give or take one."""
+    shares = np.cumsum([0, *(part.weight for part in mixture)])
+    counts = np.diff(np.floor(shares / shares[-1] * count + random.random()).astype(int))
+    pairs = zip(mixture, counts, strict=True)
+    return np.concatenate([part.gaussian.sample(size, random) for part, size in pairs], axis=1)
+
+
+def affordable(wanted: int, components: int, dimensions: int) -> int:
+    """How many of the wanted points can be scored against these components in a second or two."""
+    return min(wanted, int(4e10 / (components * (dimensions + 16) ** 2)))

@@ -1,0 +1,117 @@
+"""Neyman-Pearson and minimax weights for a model: by formula on a line, else on a seeded sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmap.errors import InputError
+from bayesmap.theory import line, tails, weighing
+from bayesmap.theory.densities import Densities, affordable, log_of, log_sum_exp
+from bayesmap.theory.gaussian import Floats
+from bayesmap.theory.spec import ModelSpec
+
+MAX_MINIMAX_CLASSES = 128
+_TABLE_VALUES = 1 << 23
+_SEED = 1933
+
+
+def solve_weights(spec: ModelSpec) -> ModelSpec:
+    """The model with its rule's weights, if the rule needs some and has none."""
+    decision = spec.decision
+    if not decision.needs_weights or decision.weights is not None:
+        return spec
+    # Rejections come after the rule, so they play no part in its weights.
+    bare = replace(spec, decision=replace(decision, outlier=None, ambiguous=None))
+    solve = _minimax if decision.rule == "minimax" else _neyman_pearson
+    logs = solve(line.on_a_line(bare) or bare) if len(spec.classes) > 1 else np.zeros(1)
+    return replace(spec, decision=replace(decision, weights=tuple(np.exp(logs).tolist())))
+
+
+def _neyman_pearson(spec: ModelSpec) -> Floats:
+    target, shares = tails.background(spec)
+    densities = Densities(each.components for each in spec.classes)
+
+    def ratio(points: Floats) -> Floats:
+        return weighing.log_ratio(densities(points), target, shares)
+
+    search = _threshold_on_line if spec.dimensions == 1 else _threshold_on_sample
+    threshold = search(spec, ratio, float(spec.decision.false_alarm or 0))
+    logs = log_of(shares)
+    # A target that equals its background has one ratio everywhere; rounding must not pass it.
+    logs[target] = -threshold - 1e-14 * (1 + abs(threshold))
+    logs[target] = min(logs[target], 600)
+    return logs - log_sum_exp(logs)
+
+
+def _threshold_on_line(spec: ModelSpec, ratio: Callable[[Floats], Floats], level: float) -> float:
+    mixtures, shares = [each.components for each in spec.classes], tails.background(spec)[1]
+    points = line.probes(mixtures, ratio)
+    values = ratio(points[None])
+
+    def false_alarm(threshold: float) -> float:
+        found = line.regions(
+            lambda x: (ratio(x) > threshold).astype(np.intp), points, 1 * (values > threshold)
+        )
+        return line.probabilities(mixtures, *found, 2)[1] @ shares
+
+    low, high = values.min(), values.max()
+    while high - low > 1e-14 * (1 + abs(high)):
+        middle = (low + high) / 2
+        low, high = (middle, high) if false_alarm(middle) > level else (low, middle)
+    return high
+
+
+def _threshold_on_sample(spec: ModelSpec, ratio: Callable[[Floats], Floats], level: float) -> float:
+    def threshold(strata: list[tuple[Floats, Floats]]) -> float:
+        ratios, masses = map(np.concatenate, zip(*strata, strict=True))
+        return weighing.detection_threshold(ratios, masses, level)
+
+    sampler = tails.FalseAlarmSampler(spec, _SEED)
+    pilot = sampler.sample(ratio)
+    rough = threshold(pilot)
+    alarms = np.array([masses[ratios >= rough].sum() for ratios, masses in pilot])
+    return threshold(sampler.sample(ratio, alarms))
+
+
+def _minimax(spec: ModelSpec) -> Floats:
+    count = len(spec.classes)
+    if count > MAX_MINIMAX_CLASSES:
+        raise InputError(
+            f"Minimax takes up to {MAX_MINIMAX_CLASSES} classes, and the model has {count}. "
+            "Merge classes, or use min-error or min-risk.",
+            ("decision", "rule"),
+        )
+    if spec.dimensions == 1:
+        return weighing.least_favourable(_risks_on_line(spec), np.zeros(count))
+    masses = _sampled_masses(spec)
+    pilot = weighing.tabulated_risks(masses[::16].copy(), spec.loss_matrix)
+    rough = weighing.least_favourable(pilot, np.zeros(count))
+    full = weighing.tabulated_risks(masses, spec.loss_matrix)
+    return weighing.least_favourable(full, rough - rough.max(), step=0.04, rounds=30)
+
+
+def _risks_on_line(spec: ModelSpec) -> Callable[[Floats], Floats]:
+    mixtures, losses = [each.components for each in spec.classes], spec.loss_matrix
+    densities, points = Densities(mixtures), line.probes(mixtures)
+
+    def risks_under(log_priors: Floats) -> Floats:
+        found = line.regions(
+            lambda x: weighing.least_risk(densities(x) + log_priors[:, None], losses), points
+        )
+        return (losses * line.probabilities(mixtures, *found, len(losses))).sum(0)
+
+    return risks_under
+
+
+def _sampled_masses(spec: ModelSpec) -> Floats:
+    """(n, classes): the probability that each sampled point stands for, under each class."""
+    proposal = tails.contested(spec)
+    wanted = min(1 << 20, _TABLE_VALUES // len(spec.choices))
+    count = max(affordable(wanted, len(proposal), spec.dimensions), 512 * len(spec.classes))
+    densities = Densities(each.components for each in spec.classes)
+    draws = tails.weighted_draws(proposal, count, np.random.default_rng(_SEED))
+    batches = [np.exp(densities(points) + volumes).T for points, volumes in draws]
+    return np.ascontiguousarray(np.concatenate(batches))

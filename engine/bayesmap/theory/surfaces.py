@@ -1,0 +1,104 @@
+"""The decision surface between two Gaussian classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesmap.errors import InputError, suggest
+from bayesmap.theory.contrast import Contrast
+from bayesmap.theory.gaussian import Floats, frozen, numbers
+from bayesmap.theory.spec import ModelSpec, Signature
+
+_FLAT = 1e-9
+"""A whitened coefficient under this is rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quadric:
+    """xᵀ quadratic x + linear · x + constant. It unpacks into those three."""
+
+    quadratic: Floats
+    linear: Floats
+    constant: float
+    kind: str
+
+    def __iter__(self) -> Iterator[Floats | float]:
+        return iter((self.quadratic, self.linear, self.constant))
+
+    def __call__(self, points: ArrayLike) -> Floats:
+        """Its value at points (d, ...): positive on the first class's side."""
+        x = numbers(points, "points")
+        if x.shape[:1] != self.linear.shape:
+            raise InputError(
+                f"The points have shape {x.shape}; put {self.linear.size} bands first."
+            )
+        curved = (x * np.tensordot(self.quadratic, x, 1)).sum(0)
+        return curved + np.tensordot(self.linear, x, 1) + self.constant
+
+
+def surface(spec: ModelSpec, first: str | int, second: str | int) -> Quadric:
+    """g_first - g_second over the used bands in physical units. Classes go by name or id."""
+    one, other = _single_gaussian_class(spec, first), _single_gaussian_class(spec, second)
+    if one is other:
+        raise InputError(f"A surface lies between two classes; '{one.name}' was given twice.")
+    a, b = one.components[0].gaussian, other.components[0].gaussian
+    odds = float(log_odds(one.prior, other.prior))
+    contrast = Contrast.between(a, [b])
+    kind = surface_kind(contrast.shifts[0], contrast.variances[0], odds)
+
+    matrix, centre = np.eye(spec.dimensions), np.zeros(spec.dimensions)
+    if spec.projection:
+        matrix, centre = spec.projection.matrix, spec.projection.centre
+    # Each discriminant is -|W x - t|² / 2 plus a constant.
+    wa, wb = a.whitening @ matrix, b.whitening @ matrix
+    ta, tb = a.whitening @ a.mean + wa @ centre, b.whitening @ b.mean + wb @ centre
+    constant = (tb @ tb - ta @ ta + b.log_determinant - a.log_determinant) / 2 + odds
+    quadratic, linear = (wb.T @ wb - wa.T @ wa) / 2, ta @ wa - tb @ wb
+    return Quadric(frozen(quadratic), frozen(linear), float(constant), kind)
+
+
+def log_odds(first: ArrayLike, second: ArrayLike) -> Floats:
+    """ln(first / second) for priors that may be 0; two zeros are even."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.equal(first, second), 0.0, np.log(first) - np.log(second))
+
+
+def surface_kind(shifts: Floats, variances: Floats, odds: float) -> str:
+    """The shape of the surface for one row of a Contrast; `none` if one class wins everywhere."""
+    if not np.isfinite(odds):
+        return "none"
+    squares, slopes = (1 / variances - 1) / 2, -shifts / variances
+    curved = np.abs(squares) > _FLAT
+    rank, sloping = int(curved.sum()), bool((np.abs(slopes[~curved]) > _FLAT).any())
+    if sloping:
+        return "paraboloid" if rank else "hyperplane"
+    if not rank:
+        return "none"
+
+    # Completing the squares leaves sum(squares × y²) = level.
+    terms = shifts[curved] ** 2 / (1 - variances[curved]) / 2
+    level = terms.sum() - np.log(variances).sum() / 2 - odds
+    through_centre = abs(level) <= _FLAT * (1 + np.abs(terms).sum())
+    signs = np.sign(squares[curved])
+    if (signs != signs[0]).any():
+        return ("pair of planes" if rank == 2 else "cone") if through_centre else "hyperboloid"
+    if through_centre or level * signs[0] < 0:
+        return "none"
+    return "pair of planes" if rank == 1 else "ellipsoid" if curved.all() else "cylinder"
+
+
+def _single_gaussian_class(spec: ModelSpec, key: str | int) -> Signature:
+    found = next((each for each in spec.classes if key in (each.name, each.id)), None)
+    if found is None:
+        names = [each.name for each in spec.classes]
+        raise InputError(f"The model has no class {key!r}. {suggest(key, names)}")
+    if len(found.components) > 1:
+        raise InputError(
+            f"'{found.name}' is a mixture, so its surfaces are not quadrics. "
+            "Compare the classes' discriminants instead."
+        )
+    return found

@@ -1,0 +1,152 @@
+"""Importance sampling of rare errors.
+
+A class is mistaken for another only where its tail reaches the other. The densities
+source^(1-s) × target^s are Gaussians that lie along that way, so a sample of them, reweighted,
+measures a rate of 1e-9 about as well as one of 0.01.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from bayesmap.theory.contrast import Contrast
+from bayesmap.theory.densities import Densities, Mixture, affordable, draw
+from bayesmap.theory.gaussian import Floats, Gaussian
+from bayesmap.theory.spec import Component, ModelSpec
+
+_NEIGHBOURS = 3
+_BATCH_VALUES = 1 << 20
+
+
+def background(spec: ModelSpec) -> tuple[int, Floats]:
+    """The target's position, and each class's share of the background: 0 for the target."""
+    target = [each.name for each in spec.classes].index(str(spec.decision.target))
+    return target, background_shares(spec.priors, target)
+
+
+def background_shares(priors: Floats, target: int) -> Floats:
+    others = np.arange(len(priors)) != target
+    shares = priors * others if priors[others].any() else others.astype(float)
+    return shares / shares.sum()
+
+
+def weighted_draws(
+    proposal: Mixture, count: int, random: np.random.Generator
+) -> Iterator[tuple[Floats, Floats]]:
+    """Batches of points, with the log of the volume that each stands for: 1 / (count × density)."""
+    density = Densities([proposal])
+    step = _BATCH_VALUES // proposal[0].gaussian.dimensions
+    for start in range(0, count, step):
+        points = draw(proposal, min(step, count - start), random)
+        yield points, -density(points)[0] - math.log(count)
+
+
+class FalseAlarmSampler:
+    """Draws a Neyman-Pearson model's background, mostly where it looks like the target."""
+
+    def __init__(self, spec: ModelSpec, seed: int) -> None:
+        target, shares = background(spec)
+        goals = [part.gaussian for part in spec.classes[target].components]
+        self._random = np.random.default_rng(seed)
+        self._sources = [
+            Component(share * part.weight, part.gaussian)
+            for each, share in zip(spec.classes, shares, strict=True)
+            for part in each.components
+            if share * part.weight > 0
+        ]
+        level = spec.decision.false_alarm or 1
+        self._proposals = [
+            _ladder(source.gaussian, goals, level / source.weight) for source in self._sources
+        ]
+        scored = len(self._sources) + len(goals) + len(self._proposals[0])
+        self._count = affordable(1 << 20, scored, spec.dimensions)
+
+    def sample(
+        self, measure: Callable[[Floats], Floats], importance: Floats | None = None
+    ) -> list[tuple[Floats, Floats]]:
+        """For each Gaussian of the background: `measure` of its points, and their probabilities.
+
+        `importance` shares out the full sample; without it this is a small, even pilot.
+        """
+        shares = np.full(len(self._sources), 1 / 16 / len(self._sources))
+        if importance is not None:
+            shares += importance / importance.sum() if importance.any() else shares * 15
+        counts = np.maximum(shares * self._count, 128).astype(int)
+        return [self._measured(index, count, measure) for index, count in enumerate(counts)]
+
+    def _measured(
+        self, index: int, count: int, measure: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        source = Densities([[self._sources[index]]])
+        batches = [
+            (measure(points), np.exp(source(points)[0] + volumes))
+            for points, volumes in weighted_draws(self._proposals[index], count, self._random)
+        ]
+        values, masses = zip(*batches, strict=True)
+        return np.concatenate(values), np.concatenate(masses)
+
+
+def contested(spec: ModelSpec) -> Mixture:
+    """A proposal with half its weight on the classes and half on the gaps between neighbours."""
+    parts = [(each, part) for each in spec.classes for part in each.components]
+    proposal = []
+    for owner, part in parts:
+        share = part.weight / len(spec.classes) / 2
+        rivals = [other.gaussian for each, other in parts if each is not owner]
+        gaps = [_gap(part.gaussian, rival) for rival in _nearest(part.gaussian, rivals, 2)]
+        proposal += [Component(share, part.gaussian)]
+        proposal += [Component(share / len(gaps), gap) for gap in gaps]
+    return proposal
+
+
+def _nearest(source: Gaussian, others: Sequence[Gaussian], count: int) -> list[Gaussian]:
+    distances = Contrast.between(source, others).chernoff(0.5)
+    return [others[index] for index in np.argsort(distances)[:count]]
+
+
+def _ladder(source: Gaussian, goals: Sequence[Gaussian], level: float) -> Mixture:
+    """The source, and steps from it towards the nearest goals, down to a tail of this level."""
+    deepest = math.sqrt(-2 * math.log(min(level, 0.5)))
+    depths = np.linspace(0.4, 1, 3) ** 2 * deepest**2 / 2
+    steps = []
+    for goal in _nearest(source, goals, _NEIGHBOURS):
+        contrast = Contrast.between(source, [goal])
+        steps += [_tilted(source, contrast, power) for power in _powers(contrast, depths)]
+    return [Component(0.2, source), *(Component(0.8 / len(steps), step) for step in steps)]
+
+
+def _gap(source: Gaussian, rival: Gaussian) -> Gaussian:
+    """Chernoff's point between two Gaussians, around which both make their errors."""
+    contrast = Contrast.between(source, [rival])
+    powers = 1 / (1 + np.exp(np.linspace(-16, 16, 513)))
+    return _tilted(source, contrast, powers[contrast.chernoff(1 - powers).argmax()])
+
+
+def _powers(contrast: Contrast, depths: Floats) -> Floats:
+    """The tilts whose Kullback-Leibler divergences from the source are these depths."""
+    shifts, variances = contrast.shifts[0], contrast.variances[0]
+    # Beyond the target, a direction in which it is wider soon has no finite variance.
+    limit = 1 / max(1 - 1 / variances.max(), 1e-12)
+    low, high = np.full(len(depths), -60.0), np.full(len(depths), math.log(limit) - 1e-6)
+    for _ in range(24):
+        middle = (low + high) / 2
+        means, spreads = _tilt(shifts, variances, np.exp(middle)[:, None])
+        short = (spreads + means**2 - 1 - np.log(spreads)).sum(1) / 2 < depths
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return np.exp(low)
+
+
+def _tilt(shifts: Floats, variances: Floats, power: Floats | float) -> tuple[Floats, Floats]:
+    spreads = 1 / (1 + power * (1 / variances - 1))
+    return power * shifts / variances * spreads, spreads
+
+
+def _tilted(source: Gaussian, contrast: Contrast, power: float) -> Gaussian:
+    means, spreads = _tilt(contrast.shifts[0], contrast.variances[0], power)
+    frame = source.factor @ contrast.axes[0]
+    # A proposal need not be exact, but it must factorise: keep its axes within 1e5 of each other.
+    factor = frame * np.sqrt(np.maximum(spreads, 1e-10 * spreads.max()))
+    return Gaussian(source.mean + frame @ means, factor @ factor.T)

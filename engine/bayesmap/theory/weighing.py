@@ -1,0 +1,75 @@
+"""Every rule as weights on likelihoods, and the searches that find those weights."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesmap.theory.densities import log_of, log_sum_exp
+from bayesmap.theory.gaussian import Floats
+
+_LEAST_WEIGHT = math.log(1e-9)
+"""A class that is safe at any weight keeps this much of the largest, so it is still decided."""
+
+
+def least_risk(scores: Floats, losses: Floats) -> NDArray[np.intp]:
+    """The best action for log scores (classes, n) and losses (actions, classes)."""
+    return (losses @ np.exp(scores - scores.max(0))).argmin(0)
+
+
+def log_ratio(log_likelihoods: Floats, target: int, shares: Floats) -> Floats:
+    """Neyman-Pearson's statistic: the target against the background mixture."""
+    return log_likelihoods[target] - log_sum_exp(log_likelihoods + log_of(shares)[:, None])
+
+
+def detection_threshold(ratios: Floats, masses: Floats, false_alarm: float) -> float:
+    """The value that log ratios of at most this much probability exceed, and no more need to."""
+    order = np.argsort(-ratios)
+    passed = np.searchsorted(np.cumsum(masses[order]), false_alarm * (1 + 1e-12), side="right")
+    return float(ratios[order[min(passed, len(order) - 1)]])
+
+
+def least_favourable(
+    risks_under: Callable[[Floats], Floats], start: Floats, step: float = 1.0, rounds: int = 200
+) -> Floats:
+    """The log priors whose Bayes rule has the least worst risk.
+
+    `risks_under` gives each class's risk under the Bayes rule for some log priors. Those risks are
+    the gradient of the Bayes risk, which is concave. Only the gradient's signs are followed, each
+    class with its own stride, because risks and priors both span many orders of magnitude.
+    """
+    best, least_worst = start, math.inf
+    logs, strides, before = start, np.full(len(start), step), np.zeros(len(start))
+    for _ in range(rounds):
+        risks = risks_under(logs)
+        if risks.max() < least_worst:
+            best, least_worst = logs, risks.max()
+        priors = np.exp(logs - log_sum_exp(logs))
+        signs = np.sign((risks[:, None] - risks) @ priors)
+        signs[(logs <= _LEAST_WEIGHT) & (signs < 0)] = 0
+        if not (strides * np.abs(signs) > 1e-11).any():
+            break
+        turns = signs * before
+        strides = np.minimum(strides * np.select([turns > 0, turns < 0], [1.3, 0.5], 1), 2)
+        logs, before = logs + signs * strides, np.where(turns < 0, 0, signs)
+        logs = np.maximum(logs - logs.max(), _LEAST_WEIGHT)
+    return best
+
+
+def tabulated_choices(masses: Floats, losses: Floats, log_priors: Floats) -> NDArray[np.intp]:
+    """The best action for observations whose probabilities under each class are (n, classes)."""
+    return (masses @ (losses * np.exp(log_priors)).T).argmin(1)
+
+
+def tabulated_risks(masses: Floats, losses: Floats) -> Callable[[Floats], Floats]:
+    """`risks_under` for such a table."""
+    totals = masses.sum(0)
+
+    def risks_under(log_priors: Floats) -> Floats:
+        chosen = tabulated_choices(masses, losses, log_priors)
+        return np.einsum("nk,nk->k", losses[chosen], masses) / totals
+
+    return risks_under
