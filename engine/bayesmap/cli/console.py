@@ -1,0 +1,89 @@
+"""What commands print: results on stdout; notes and progress on stderr."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import click
+
+from bayesmap.errors import redact
+
+
+def show(result: Any, describe: Callable[[Any], object], as_json: bool, quiet: bool | None) -> None:
+    """Print a task's result as JSON, or else its notes and what `describe` prints of it."""
+    if as_json:
+        print_json(result.to_dict())
+        return
+    print_notes(result.notes)
+    if not quiet:
+        describe(result)
+
+
+def print_json(value: dict[str, Any]) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {printable(redact(note))}", err=True)
+
+
+def print_line(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text: int = 1) -> None:
+    """The first `text` columns are set to the left and the rest to the right. None shows as -.
+
+    Cells are never wrapped or cut, so that a log holds the same table as a terminal.
+    """
+    cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in rows]
+    table = [list(map(printable, headings)), *cells]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    for number, row in enumerate(table):
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (row[n] + gap if n < text else gap + row[n] for n, gap in enumerate(gaps))
+        click.secho("  ".join(padded).rstrip(), bold=number == 0)
+
+
+def print_areas(classes: Sequence[Any]) -> None:
+    """The pixels and hectares of each value of a map."""
+    total = sum(area.pixels for area in classes) or 1
+    rows = (
+        (
+            area.id,
+            area.name,
+            f"{area.pixels:,}",
+            None if area.hectares is None else f"{area.hectares:,.2f}",
+            f"{area.pixels / total:.1%}",
+        )
+        for area in classes
+    )
+    print_table(("id", "class", "pixels", "hectares", "share"), rows, text=2)
+
+
+def announce_compiling(quiet: bool | None) -> None:
+    """Say once, if it happens during this command, why the first run takes longer."""
+    from bayesmap_kernels.compiling import on_compile
+
+    unsaid = [] if quiet else ["Compiling kernels for this machine; later runs will reuse them."]
+
+    def announce() -> None:
+        while unsaid:
+            click.echo(unsaid.pop(), err=True)
+
+    on_compile.append(announce)
+    click.get_current_context().call_on_close(lambda: on_compile.remove(announce))
+
+
+def printable(text: str) -> str:
+    """Text from a user's file, with no character that a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)

@@ -1,0 +1,53 @@
+"""Command-line flags, made from the option groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import Field, fields
+from typing import Any, TypeVar
+
+import click
+
+from bayesmap.options import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
+
+
+def flags(
+    *groups: type[Options], only: Collection[str] = (), without: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Add a flag for each option. The command gets them as keywords, None where not given."""
+    entries = {entry.name: entry for group in groups for entry in fields(group)}
+    chosen = [entry for name, entry in entries.items() if name in (only or entries)]
+
+    def decorate(command: Command) -> Command:
+        for entry in reversed(chosen):
+            if entry.name not in without:
+                command = _flag(entry)(command)
+        return command
+
+    return decorate
+
+
+def _flag(entry: Field[Any]) -> Callable[[Command], Command]:
+    about, flag = entry.metadata, f"--{entry.name.replace('_', '-')}"
+    if entry.default is False:
+        return click.option(flag, is_flag=True, default=None, help=about["help"])
+
+    def parse(_context: click.Context, _parameter: click.Parameter, given: Any) -> Any:
+        if not given:
+            return None
+        # Click would keep the last of two and drop the first without a word.
+        if len(set(given)) > 1 and not about["repeats"]:
+            raise click.UsageError(f"{flag} was given more than once. Give it once.")
+        value = given if about["repeats"] else given[0]
+        try:
+            return about["parse"](value)
+        except ValueError as error:
+            raise click.UsageError(f"{flag} cannot be '{', '.join(given)}'. {error}") from None
+
+    return click.option(
+        flag, multiple=True, metavar=about["metavar"], help=about["help"], callback=parse
+    )

@@ -1,0 +1,146 @@
+"""Map over windows on a dask.distributed cluster, with this process as the only consumer."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from bayesmap.errors import BayesmapError, InputError, WorkError
+from bayesmap.tiling.threads import cancelled_when
+
+try:
+    import cloudpickle
+    import distributed
+except ImportError:
+    raise InputError("--scheduler needs: pip install 'bayesmap[distributed]'") from None
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 600
+"""How long to wait on a cluster with no workers, which may be scaling up or restarting them."""
+_TASKS_PER_THREAD = 3
+
+
+@contextmanager
+def connect(address: str) -> Iterator[distributed.Client]:
+    # The client logs tracebacks of the failures that it also raises.
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with _new_client(address) as client:
+            yield client
+    finally:
+        logger.setLevel(level)
+
+
+def _new_client(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"'{address}' is not a scheduler's address ({error}). Give tcp://HOST:PORT."
+        ) from None
+    except (OSError, RuntimeError) as error:
+        raise WorkError(
+            f"Cannot reach the scheduler at {address} ({error}). Check that it is running."
+        ) from None
+
+
+def count_threads(client: distributed.Client) -> int:
+    """The threads of all the workers, once there is one."""
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        return max(sum(client.nthreads().values()), 1)
+    except TimeoutError:
+        message = f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one."
+        raise WorkError(message) from None
+    except (OSError, RuntimeError) as error:
+        raise WorkError(f"The scheduler was lost ({error}). Restart it and run again.") from None
+
+
+def map_on_cluster(
+    work: Callable[[Any], Any],
+    windows: Sequence[Any],
+    consume: Callable[[Any, Any], None],
+    address: str,
+    ordered: bool,
+    lost: Callable[[Any, WorkError], Any] | None,
+) -> None:
+    with connect(address) as client:
+        run_id = uuid.uuid4().hex
+        # A task, not scattered data, so that the scheduler can rebuild it when a worker is lost.
+        shared = client.submit(_Shared, cloudpickle.dumps(work), key=f"bayesmap-work-{run_id}")
+        finished: SimpleQueue[int] = SimpleQueue()
+        running: dict[int, distributed.Future] = {}
+        numbers, most = iter(range(len(windows))), _TASKS_PER_THREAD * count_threads(client)
+        for turn in range(len(windows)):
+            if turn % most == most - 1:  # workers come and go
+                most = _TASKS_PER_THREAD * count_threads(client)
+            for number in itertools.islice(numbers, max(most - len(running), 0)):
+                key = (f"bayesmap-{run_id}", number)
+                running[number] = client.submit(_call, shared, windows[number], key=key)
+                running[number].add_done_callback(lambda done: finished.put(done.key[1]))
+            number = _next_finished(client, finished)
+            if ordered:
+                number = turn
+            consume(windows[number], _result(running.pop(number), windows[number], lost))
+
+
+def _next_finished(client: distributed.Client, finished: SimpleQueue[int]) -> int:
+    while True:
+        try:
+            return finished.get(timeout=_CONNECT_SECONDS)
+        except Empty:
+            count_threads(client)
+
+
+def _result(
+    future: distributed.Future, window: Any, lost: Callable[[Any, WorkError], Any] | None
+) -> Any:
+    try:
+        result = future.result()
+    except distributed.KilledWorker:
+        error = WorkError("Each worker that took this work died. Check their logs and memory.")
+        if lost is None:
+            raise error from None
+        return lost(window, error)
+    except (CancelledError, OSError, ImportError) as error:
+        raise WorkError(
+            f"The cluster dropped the work ({error!r}). Check that the scheduler is running and "
+            "that every worker has this version of bayesmap."
+        ) from None
+    if isinstance(result, BayesmapError):
+        raise result
+    return result
+
+
+class _Shared:
+    """The work, unpickled once on each worker, so that its files stay open between windows."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+        self._work: Callable[[Any], Any] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shared, (self._pickled,)
+
+    def __call__(self, window: Any) -> Any:
+        if self._work is None:
+            self._work = cloudpickle.loads(self._pickled)
+        return self._work(window)
+
+
+def _call(shared: _Shared, window: Any) -> Any:
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    try:
+        with cancelled_when(lambda: task.state == "cancelled"):
+            return shared(window)
+    except BayesmapError as error:  # returned, so that a worker logs no traceback for bad input
+        return error

@@ -1,0 +1,56 @@
+"""Run a function over windows, on threads or on a cluster, and hand the results to one consumer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from bayesmap.errors import WorkError
+from bayesmap.options import RunOptions
+from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.progress import progress_bar
+from bayesmap.tiling.threads import map_on_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_windows(
+    work: Callable[[Item], Result],
+    windows: Sequence[Item],
+    consume: Callable[[Item, Result], object],
+    run: RunOptions,
+    title: str = "",
+    *,
+    ordered: bool = False,
+    lost: Callable[[Item, WorkError], Result] | None = None,
+) -> None:
+    """Call `consume(window, work(window))` for each window, with few results alive at a time.
+
+    `work` runs in parallel, and must pickle to run on a cluster. `consume` runs one call at a time,
+    in the windows' order if `ordered`. A result may wait for its turn, so it must not be a view of
+    a buffer that `work` reuses. The first error stops the rest, and is raised once the threads have
+    stopped. `lost` gives the result for a window that keeps killing its workers.
+    """
+    with progress_bar(title, len(windows), run.quiet) as advance:
+
+        def take(window: Item, result: Result) -> None:
+            consume(window, result)
+            advance()
+
+        if run.scheduler:
+            from bayesmap.tiling.cluster import map_on_cluster
+
+            map_on_cluster(work, windows, take, run.scheduler, ordered, lost)
+        else:
+            map_on_threads(work, windows, take, thread_count(run), ordered)
+
+
+def slot_count(run: RunOptions) -> int:
+    """How many calls of `work` can run at once."""
+    if not run.scheduler:
+        return thread_count(run)
+    from bayesmap.tiling.cluster import connect, count_threads
+
+    with connect(run.scheduler) as client:
+        return count_threads(client)
