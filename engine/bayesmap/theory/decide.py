@@ -12,7 +12,6 @@ from bayesmap.theory import weighing
 from bayesmap.theory.decision import RULES
 from bayesmap.theory.densities import log_of, log_sum_exp
 from bayesmap.theory.gaussian import Floats, numbers
-from bayesmap.theory.tails import background_shares
 
 REJECTED = -1
 
@@ -99,11 +98,15 @@ def _minimax(logs: Floats, costs: Floats) -> NDArray[np.intp]:
 def _detect(
     logs: Floats, priors: Floats, target: int | None, false_alarm: float | None
 ) -> NDArray[np.intp]:
-    if not isinstance(target, int | np.integer) or not 0 <= target < len(logs) or len(logs) < 2:
+    if not isinstance(target, int | np.integer) or not 0 <= target < len(logs):
         raise InputError(
-            f"Neyman-Pearson needs two classes or more, and a target from 0 to {len(logs) - 1}."
+            f"Neyman-Pearson needs a target: a class's position, from 0 to {len(logs) - 1}."
         )
-    shares = background_shares(priors, target)
+    if not np.delete(priors, target).any():
+        raise InputError(
+            "A false-alarm rate needs a class besides the target with a prior above 0."
+        )
+    shares = weighing.background_shares(priors, target)
     with np.errstate(invalid="ignore"):
         ratios = np.fmax(weighing.log_ratio(logs, target, shares), -np.inf)
     level = _level(false_alarm, "false_alarm")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from bayesmap.theory.bands import Band, Inputs
 from bayesmap.theory.gaussian import Floats
-from bayesmap.theory.spec import Component
+from bayesmap.theory.spec import Component, ModelSpec, Signature
 
 Mixture = Sequence[Component]
 _CACHED_VALUES = 1 << 16
@@ -67,6 +69,13 @@ def draw(mixture: Mixture, count: int, random: np.random.Generator) -> Floats:
     counts = np.diff(np.floor(shares / shares[-1] * count + random.random()).astype(int))
     pairs = zip(mixture, counts, strict=True)
     return np.concatenate([part.gaussian.sample(size, random) for part, size in pairs], axis=1)
+
+
+def over_features(spec: ModelSpec, classes: Sequence[Signature] = ()) -> ModelSpec:
+    """The model, or its decision among other classes, reading features where it read bands."""
+    classes = tuple(classes) or spec.classes
+    inputs = Inputs.from_bands([Band()] * classes[0].components[0].gaussian.dimensions)
+    return replace(spec, classes=classes, inputs=inputs, projection=None)
 
 
 def affordable(wanted: int, components: int, dimensions: int) -> int:

@@ -162,6 +162,11 @@ class Gaussian:
                 f"Give a matrix with {self.dimensions} columns, and one offset or one per row."
             )
         factor = linear @ self.factor
+        lengths = np.linalg.norm(factor, axis=1, keepdims=True)
+        if not lengths.all() or np.linalg.matrix_rank(np.nan_to_num(factor / lengths)) < len(
+            factor
+        ):
+            raise InputError("The result has no density. Give a matrix with independent rows.")
         return Gaussian(linear @ self.mean + shift, factor @ factor.T)
 
     def _positions(self, features: int | Sequence[int]) -> list[int]:

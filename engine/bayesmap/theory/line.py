@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmap.theory.densities import Mixture
+from bayesmap.theory.densities import Mixture, over_features
 from bayesmap.theory.gaussian import Floats, Gaussian
 from bayesmap.theory.spec import Component, ModelSpec
 
@@ -29,10 +29,9 @@ def on_a_line(spec: ModelSpec) -> ModelSpec | None:
     """A one-feature model with the same error rates, where there is one."""
     if spec.dimensions == 1:
         return spec
-    gaussians = [part.gaussian for each in spec.classes for part in each.components]
-    if len(gaussians) != 2 or spec.decision.outlier:
+    if len(spec.gaussians) != 2 or spec.decision.outlier:
         return None
-    first, second = gaussians
+    first, second = spec.gaussians
     if not np.array_equal(first.covariance, second.covariance):
         return None
     # Every likelihood ratio then depends on Fisher's discriminant alone.
@@ -41,7 +40,7 @@ def on_a_line(spec: ModelSpec) -> ModelSpec | None:
         replace(each, components=tuple(Component(p.weight, next(moved)) for p in each.components))
         for each in spec.classes
     )
-    return replace(spec, classes=classes, projection=None)
+    return over_features(spec, classes)
 
 
 def probes(mixtures: Sequence[Mixture], score: Callable[[Floats], Floats] | None = None) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.theory import line, tails, weighing
-from bayesmap.theory.densities import Densities, affordable, log_of, log_sum_exp
+from bayesmap.theory.densities import Densities, affordable, log_of
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.spec import ModelSpec
 
@@ -21,29 +21,23 @@ _SEED = 1933
 def solve_weights(spec: ModelSpec) -> ModelSpec:
     """The model with its rule's weights, if the rule needs some and has none."""
     decision = spec.decision
-    if not decision.needs_weights or decision.weights is not None:
+    if not decision.needs_weights or decision.log_weights is not None:
         return spec
     # Rejections come after the rule, so they play no part in its weights.
     bare = replace(spec, decision=replace(decision, outlier=None, ambiguous=None))
     solve = _minimax if decision.rule == "minimax" else _neyman_pearson
     logs = solve(line.on_a_line(bare) or bare) if len(spec.classes) > 1 else np.zeros(1)
-    return replace(spec, decision=replace(decision, weights=tuple(np.exp(logs).tolist())))
+    return replace(spec, decision=replace(decision, log_weights=tuple(logs.tolist())))
 
 
 def _neyman_pearson(spec: ModelSpec) -> Floats:
     target, shares = tails.background(spec)
-    densities = Densities(each.components for each in spec.classes)
-
-    def ratio(points: Floats) -> Floats:
-        return weighing.log_ratio(densities(points), target, shares)
-
     search = _threshold_on_line if spec.dimensions == 1 else _threshold_on_sample
-    threshold = search(spec, ratio, float(spec.decision.false_alarm or 0))
+    threshold = search(spec, tails.detection_statistic(spec), float(spec.decision.false_alarm or 0))
     logs = log_of(shares)
     # A target that equals its background has one ratio everywhere; rounding must not pass it.
     logs[target] = -threshold - 1e-14 * (1 + abs(threshold))
-    logs[target] = min(logs[target], 600)
-    return logs - log_sum_exp(logs)
+    return logs
 
 
 def _threshold_on_line(spec: ModelSpec, ratio: Callable[[Floats], Floats], level: float) -> float:

@@ -16,6 +16,7 @@ from bayesmap.theory.contrast import Contrast
 from bayesmap.theory.densities import Densities, Mixture, affordable, draw
 from bayesmap.theory.gaussian import Floats, Gaussian
 from bayesmap.theory.spec import Component, ModelSpec
+from bayesmap.theory.weighing import background_shares, log_ratio
 
 _NEIGHBOURS = 3
 _BATCH_VALUES = 1 << 20
@@ -27,10 +28,10 @@ def background(spec: ModelSpec) -> tuple[int, Floats]:
     return target, background_shares(spec.priors, target)
 
 
-def background_shares(priors: Floats, target: int) -> Floats:
-    others = np.arange(len(priors)) != target
-    shares = priors * others if priors[others].any() else others.astype(float)
-    return shares / shares.sum()
+def detection_statistic(spec: ModelSpec) -> Callable[[Floats], Floats]:
+    """The log likelihood ratio of a model's target to its background, at points (d, n)."""
+    densities, against = Densities(each.components for each in spec.classes), background(spec)
+    return lambda points: log_ratio(densities(points), *against)
 
 
 def weighted_draws(

@@ -20,6 +20,11 @@ def least_risk(scores: Floats, losses: Floats) -> NDArray[np.intp]:
     return (losses @ np.exp(scores - scores.max(0))).argmin(0)
 
 
+def background_shares(priors: Floats, target: int) -> Floats:
+    shares = priors * (np.arange(len(priors)) != target)
+    return shares / shares.sum()
+
+
 def log_ratio(log_likelihoods: Floats, target: int, shares: Floats) -> Floats:
     """Neyman-Pearson's statistic: the target against the background mixture."""
     return log_likelihoods[target] - log_sum_exp(log_likelihoods + log_of(shares)[:, None])
