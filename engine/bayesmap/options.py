@@ -300,3 +300,35 @@ class ThresholdOptions(Options):
     )
     db: bool = switch("Threshold radar power in decibels.")
     target: str | None = choice(("above", "below"), "The side that becomes 1. Default: above.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(Options):
+    """The page that `inspect` and `assess` can write."""
+
+    html: str | None = option(_path, "Also write a self-contained report.", "FILE.html", path=True)
+    overwrite: bool = switch("Replace an existing report.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AssessOptions(Options):
+    """What a map or a model is compared with, and how."""
+
+    reference: Any = option(
+        _path_or_object, "Polygons, points, a label raster or a CSV of samples.", "FILE", path=True
+    )
+    field: str | None = option(_text, "The column that holds the true class.", "NAME")
+    stratified: bool = switch("The reference was sampled within the map's classes: weight by area.")
+    pair_by: str = choice(("name", "id"), "Default: name, where both sides have one.", "name")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleOptions(Options):
+    """How reference points are drawn from a map."""
+
+    count: int | None = option(_number(1, 1e6, whole=True), "Points to draw.", "N")
+    min_per_class: int = option(
+        _number(2, 1e6, whole=True), "Points for even the rarest class. Default: 50.", "N", 50
+    )
+    seed: int = option(_number(0, 2**32, whole=True), "Another seed gives other points.", "N", 0)
+    overwrite: bool = switch("Replace an existing output.")
