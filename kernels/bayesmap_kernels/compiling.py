@@ -13,7 +13,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ from numba.extending import register_jitable
 # that Numba takes to import its implementations. Kernels therefore allocate nothing.
 _FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+_entry_points: dict[Hashable, Callable[..., Any]] = {}
+
 on_compile: list[Callable[[], None]] = []
 """Called before a kernel is compiled, so that a program can explain the wait."""
 
@@ -43,6 +45,19 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A part of a kernel, for the CPU or the GPU. It stays callable as plain Python."""
     return register_jitable(forceinline=True, **_FLAGS)(function)
+
+
+def run_on_pixels(dispatcher: Any, variant: Hashable, pixels: Any, *arguments: Any) -> Any:
+    """Call a kernel that is compiled once for pixels of any strides, read-only or not.
+
+    Numba's typing of the arguments, which takes longer than a small array does, is skipped after
+    the first call. So `variant` and the pixels' type must settle the type of every argument.
+    """
+    key = (dispatcher, variant, pixels.dtype)
+    if key not in _entry_points:
+        first = numba.typeof(pixels).copy(layout="A", readonly=True)
+        _entry_points[key] = dispatcher.compile((first, *map(numba.typeof, arguments)))
+    return _entry_points[key](pixels, *arguments)
 
 
 @cache
