@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from bayesmap.errors import InputError
 from bayesmap.theory.bands import Inputs
 from bayesmap.theory.decision import Decision, Outcome
 from bayesmap.theory.gaussian import Floats, Gaussian, frozen
 
 MAX_BANDS = 512
 MAX_CLASSES = 1000
+MAX_COMPONENTS = 4096
+MAX_ID = 2**32 - 2
+"""One value of uint32 is left for nodata."""
 MAX_COVARIANCE_VALUES = 2**25
 """Distinct covariance matrices × features², which bounds the packed tables at about 200 MB."""
 
@@ -33,7 +39,7 @@ class Signature:
     name: str
     components: tuple[Component, ...]
     prior: float = 1.0
-    """Relative to the other classes' priors."""
+    """Relative to the other classes' priors, until a model normalises them."""
     color: str | None = None
     samples: int | None = None
 
@@ -58,7 +64,10 @@ class Calibration:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Everything that a model file holds. Gaussians live in feature space, after any projection."""
+    """Everything that a model file holds. Gaussians live in feature space, after any projection.
+
+    It is checked when built, and the keys of its errors are those of a model file.
+    """
 
     classes: tuple[Signature, ...]
     inputs: Inputs
@@ -68,9 +77,22 @@ class ModelSpec:
     coverage: float | None = None
     """The share of the training scene inside some class's 99.99% ellipsoid."""
 
+    def __post_init__(self) -> None:
+        _check_statistics(self)
+        _check_inputs(self)
+        _check_outcomes(self)
+        self.decision.check_names([signature.name for signature in self.classes])
+        object.__setattr__(self, "classes", _normalised(self.classes))
+        _check_rule(self)
+
     @property
     def dimensions(self) -> int:
         return self.classes[0].components[0].gaussian.dimensions
+
+    @cached_property
+    def gaussians(self) -> tuple[Gaussian, ...]:
+        """Every component's, class by class."""
+        return tuple(part.gaussian for each in self.classes for part in each.components)
 
     @cached_property
     def priors(self) -> Floats:
@@ -86,8 +108,7 @@ class ModelSpec:
     @cached_property
     def outcomes(self) -> tuple[Outcome, ...]:
         """Every value of a map but nodata: the choices, then outlier, then ambiguous."""
-        rejects = (self.decision.outlier, self.decision.ambiguous)
-        return (*self.choices, *(reject.outcome for reject in rejects if reject))
+        return (*self.choices, *(reject.outcome for reject in self.decision.rejects.values()))
 
     @cached_property
     def label_dtype(self) -> np.dtype:
@@ -109,3 +130,138 @@ class ModelSpec:
             truth = slice(None) if loss.truth is None else position[loss.truth]
             matrix[position[loss.decide], truth] = loss.cost
         return frozen(matrix)
+
+
+def fill_ids(ids: Sequence[int | None], taken: Iterable[int] = ()) -> list[int]:
+    """Give each missing id the next unused number after the id before it."""
+    used, filled, last = {*taken, *ids}, [], 0
+    for given in ids:
+        if given is None:
+            given = last % MAX_ID + 1
+            while given in used:
+                given = given % MAX_ID + 1
+            used.add(given)
+        filled.append(last := given)
+    return filled
+
+
+def check_size(classes: int, components: int, matrices: int, dimensions: int) -> None:
+    """Refuse a model past the stated limits. `matrices` counts the distinct covariances."""
+    for count, limit, what, remedy in (
+        (dimensions, MAX_BANDS, "bands", "Choose fewer with --bands"),
+        (classes, MAX_CLASSES, "classes", "Merge some"),
+        (components, MAX_COMPONENTS, "Gaussians", "Use fewer components"),
+        (
+            matrices * dimensions**2,
+            MAX_COVARIANCE_VALUES,
+            f"covariance values ({matrices:,} matrices of {dimensions} × {dimensions})",
+            "Share one covariance, or reduce the bands with --features",
+        ),
+    ):
+        if count > limit:
+            message = f"The model has {count:,} {what}; the limit is {limit:,}. {remedy}."
+            raise InputError(message, ("classes",))
+
+
+def _check_statistics(spec: ModelSpec) -> None:
+    if not spec.classes or not all(signature.components for signature in spec.classes):
+        raise InputError("A model needs a class, and each class a Gaussian.", ("classes",))
+    matrices = len({id(gaussian.covariance) for gaussian in spec.gaussians})
+    check_size(len(spec.classes), len(spec.gaussians), matrices, spec.dimensions)
+    for index, signature in enumerate(spec.classes):
+        for position, component in enumerate(signature.components):
+            if (size := component.gaussian.dimensions) != spec.dimensions:
+                raise InputError(
+                    f"The mean of '{signature.name}' has {size} values, but that of "
+                    f"'{spec.classes[0].name}' has {spec.dimensions}. Give one per band.",
+                    ("classes", index, "components", position, "mean"),
+                )
+    for name, temperature in vars(spec.calibration).items():
+        if not 0 < temperature < math.inf:
+            message = f"{name} cannot be {temperature:g}. Give a number above 0."
+            raise InputError(message, ("calibration", name))
+
+
+def _check_inputs(spec: ModelSpec) -> None:
+    bands, used = spec.inputs.bands, spec.inputs.used
+    if len(set(used)) < len(used) or not all(0 <= position < len(bands) for position in used):
+        message = f"Give each band to use once, as a number from 1 to {len(bands)}."
+        raise InputError(message, ("used",))
+    check_size(1, 1, 0, len(used))
+    for index, band in enumerate(bands):
+        if not (band.scale and math.isfinite(band.scale) and math.isfinite(band.offset)):
+            message = "A band's scale and offset must be finite, and its scale other than 0."
+            raise InputError(message, ("bands", index))
+    if projection := spec.projection:
+        shapes = (projection.matrix.shape, projection.centre.shape)
+        finite = np.isfinite(projection.matrix).all() and np.isfinite(projection.centre).all()
+        if shapes != ((spec.dimensions, len(used)), (len(used),)) or not finite:
+            raise InputError(
+                f"The projection needs a matrix of {spec.dimensions} rows (the features) of "
+                f"{len(used)} finite numbers (the bands used), and a centre of {len(used)}.",
+                ("projection",),
+            )
+    elif len(used) != spec.dimensions:
+        raise InputError(
+            f"The model uses {len(used)} bands, but its means have {spec.dimensions} values. "
+            "Give one value per band.",
+            ("bands",),
+        )
+
+
+def _outcome_keys(spec: ModelSpec) -> Iterator[tuple[str | int, ...]]:
+    yield from (("classes", index) for index in range(len(spec.classes)))
+    yield from (("decision", "actions", index) for index in range(len(spec.decision.actions)))
+    yield from (("decision", "reject", kind) for kind in spec.decision.rejects)
+
+
+def _check_outcomes(spec: ModelSpec) -> None:
+    owners: dict[int, str] = {}
+    names = set()
+    for outcome, key in zip(spec.outcomes, _outcome_keys(spec), strict=True):
+        name = outcome.name.strip()
+        if not name or name in names:
+            problem = f"The name '{name}' is used twice" if name else "A name is empty"
+            message = f"{problem}. Give each class, action and rejection its own name."
+            raise InputError(message, (*key, "name"))
+        if not 0 <= outcome.id <= MAX_ID:
+            message = f"The id of '{name}' cannot be {outcome.id}. Give one from 0 to {MAX_ID}."
+            raise InputError(message, (*key, "id"))
+        if outcome.id in owners:
+            message = f"'{owners[outcome.id]}' and '{name}' both have id {outcome.id}. Change one."
+            raise InputError(message, (*key, "id"))
+        names.add(name)
+        owners[outcome.id] = name
+
+
+def _check_rule(spec: ModelSpec) -> None:
+    target, weights = spec.decision.target, spec.decision.log_weights
+    if target is not None and not any(each.prior for each in spec.classes if each.name != target):
+        message = f"A false-alarm rate needs a class other than '{target}' with a prior above 0."
+        raise InputError(message, ("decision", "target"))
+    if weights is not None and len(weights) != len(spec.classes):
+        message = f"There are {len(weights)} solved weights for {len(spec.classes)} classes."
+        raise InputError(message, ("decision", "solved"))
+
+
+def _normalised(classes: Sequence[Signature]) -> tuple[Signature, ...]:
+    """The classes with priors that sum to 1, and weights that do in each class."""
+    priors = _shares([signature.prior for signature in classes], ("classes",), "prior")
+    result = []
+    for index, (signature, prior) in enumerate(zip(classes, priors, strict=True)):
+        parts = signature.components
+        weights = _shares([p.weight for p in parts], ("classes", index, "components"), "weight")
+        parts = tuple(map(Component, weights, (part.gaussian for part in parts)))
+        result.append(replace(signature, prior=prior, components=parts))
+    return tuple(result)
+
+
+def _shares(values: list[float], key: tuple[str | int, ...], word: str) -> list[float]:
+    for index, value in enumerate(values):
+        if not 0 <= value < math.inf:
+            raise InputError(f"A {word} cannot be {value:g}. Give 0 or more.", (*key, index, word))
+    total = sum(map(float, values))
+    if not 0 < total < math.inf:
+        raise InputError(f"The {word}s sum to {total:g}. Give shares of 1.", (*key, 0, word))
+    # Shares that already sum to 1 are kept to the last bit, so that a saved model reloads exactly.
+    return [float(value) / (1 if abs(total - 1) < 1e-12 else total) for value in values]

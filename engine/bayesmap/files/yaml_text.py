@@ -1,0 +1,253 @@
+"""YAML with line numbers and limits.
+
+Values are built from libyaml's events, which is 20 times faster than a loader in Python. Scalars
+stay text, apart from null, true and false: what a key means decides its type (see `shapes`), so
+`1e-3` can be a number while `no` and `007` are names.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bayesmap.errors import InputError
+
+Key = tuple[str | int, ...]
+
+MAX_BYTES = 4 << 20
+MAX_VALUES = 150_000
+"""Keys, values, lists and mappings, with each alias counted at its full size."""
+MAX_DEPTH = 16
+
+_CONSTANTS = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
+_PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "seq", "map")}
+_BARE_COLOUR = re.compile(r":\s*(#(?:[0-9a-fA-F]{6}|[0-9a-fA-F]{3}(?=\s*(?:[,}]|$))))\b")
+_BARE_PATTERN = re.compile(r"(?:^|[\s\[,])(\*[^\s,\]]*|[^\s,\[{]{0,200}\{\w+\}[^\s,\]]*)")
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file's value, and the line of each part of it."""
+
+    path: Path
+    value: Any
+    lines: Mapping[Key, int] = field(repr=False)
+
+    def where(self, key: Key) -> str:
+        """The file, the line and as much of the key as the file holds."""
+        found: Key = ()
+        for part in key:
+            # A part that the file leaves out, such as a lone Gaussian's `components`, is skipped.
+            if (step := (*found, _folded(part))) in self.lines:
+                found = step
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in found)
+        return f"{self.path}, line {self.lines.get(found, 1)}" + f", {name.strip('.')}" * bool(name)
+
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Open the message of any InputError with the place that its key points to."""
+        try:
+            yield
+        except InputError as error:
+            raise type(error)(f"{self.where(error.key)}: {error}", error.key) from None
+
+
+def fold_key(key: str) -> str:
+    """`False-Alarm` and `false alarm` are both `false_alarm`."""
+    return re.sub(r"[\s-]+", "_", key.strip().lower())
+
+
+def _folded(part: str | int) -> str | int:
+    return fold_key(part) if isinstance(part, str) else part
+
+
+def read_limited(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> bytes:
+    """A file's bytes, if there are no more than `limit`."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot read {os.fspath(path)}: {reason}. Check the path.") from None
+    _check_length(content, path, limit)
+    return content
+
+
+def _check_length(content: bytes, path: str | os.PathLike[str], limit: int) -> None:
+    if len(content) > limit:
+        raise InputError(
+            f"{os.fspath(path)} is larger than the limit of {limit >> 20} MiB for such a file. "
+            "Check that it is the right one."
+        )
+
+
+def read_yaml(path: str | os.PathLike[str]) -> Document:
+    return parse_yaml(read_limited(path), Path(path))
+
+
+def parse_yaml(content: bytes, path: Path) -> Document:
+    _check_length(content, path, MAX_BYTES)
+    builder = _Builder(content, path)
+    try:
+        return Document(path, builder.document(), builder.lines)
+    except yaml.MarkedYAMLError as error:
+        raise builder.syntax_error(error) from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise InputError(
+            f"{path}, line {line}: This is not UTF-8 text ({error.reason}). Check that it is the "
+            "right file, and save it as UTF-8."
+        ) from None
+
+
+def dump_yaml(value: Any) -> str:
+    """Innermost lists and mappings take one line each, so a matrix reads, and diffs, by rows."""
+    return yaml.safe_dump(
+        value, default_flow_style=None, sort_keys=False, allow_unicode=True, width=1 << 30
+    )
+
+
+class _Builder:
+    def __init__(self, content: bytes, path: Path) -> None:
+        self._next = yaml.CBaseLoader(content).get_event
+        self._text = content.decode(errors="replace").splitlines()  # only for hints
+        self._path = path
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._count = 0
+        self.lines: dict[Key, int] = {}
+
+    def document(self) -> Any:
+        values = []
+        while not isinstance(event := self._next(), yaml.StreamEndEvent):
+            self._spend(1, event)
+            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, ())) is not None:
+                values.append(value)
+                if len(values) > 1:
+                    raise self._refusal(event, "A second document starts here. Remove the `---`.")
+        return values[0] if values else None
+
+    def _node(self, event: Any, key: Key) -> Any:
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event)
+        before = self._count
+        self._spend(1, event)
+        if type(event) is yaml.ScalarEvent:
+            value = event.value if event.style else _CONSTANTS.get(event.value, event.value)
+        elif len(key) >= MAX_DEPTH:
+            raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
+        elif type(event) is yaml.SequenceStartEvent:
+            value = self._sequence(event, key)
+        else:
+            value = self._mapping(key)
+        if event.tag and event.tag not in _PLAIN_TAGS:
+            raise self._refusal(event, f"Tags are not supported. Remove '{event.tag}'.")
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._count - before
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            message = f"No complete anchor &{event.anchor} comes before *{event.anchor}."
+            raise self._refusal(event, f"{message} If this is a pattern, put it in quotes.")
+        value, size = self._anchors[event.anchor]
+        self._spend(size, event)
+        if size > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+            raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
+        return value
+
+    def _sequence(self, start: Any, key: Key) -> list[Any]:
+        items: list[Any] = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            place = (*key, len(items))
+            if type(event) is not yaml.ScalarEvent or not start.flow_style:
+                self.lines[place] = event.start_mark.line + 1
+            items.append(self._node(event, place))
+        return items
+
+    def _mapping(self, key: Key) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            if type(event) is not yaml.ScalarEvent:
+                raise self._refusal(event, "A key must be plain text. Put this one in quotes.")
+            self._spend(1, event)
+            place, line = (*key, fold_key(event.value)), event.start_mark.line + 1
+            if place in self.lines:
+                message = f"'{event.value}' was already given on line {self.lines[place]}."
+                raise self._refusal(event, f"{message} Keep one.")
+            self.lines[place] = line
+            value = self._node(self._next(), place)
+            if value is None and (colour := _BARE_COLOUR.match(self._rest(event.end_mark))):
+                raise self._refusal(event, _take_quotes(colour[1]))
+            if event.value == "<<":
+                merged = self._merged(event, value)
+            else:
+                entries[event.value] = value
+        return merged | entries
+
+    def _merged(self, event: Any, value: Any) -> dict[str, Any]:
+        sources = value if isinstance(value, list) else [value]
+        if not all(isinstance(source, dict) for source in sources):
+            raise self._refusal(event, "`<<` merges mappings. Give the alias of one.")
+        return {name: item for source in reversed(sources) for name, item in source.items()}
+
+    def _spend(self, count: int, event: Any) -> None:
+        self._count += count
+        if self._count > MAX_VALUES:
+            raise self._refusal(
+                event,
+                f"The file holds more than the limit of {MAX_VALUES:,} values, aliases expanded.",
+            )
+
+    def _rest(self, mark: Any) -> str:
+        """The next characters of a line."""
+        line = self._text[mark.line] if mark.line < len(self._text) else ""
+        return line[mark.column : mark.column + 200]
+
+    def _refusal(self, event: Any, message: str) -> InputError:
+        return InputError(f"{self._path}, line {event.start_mark.line + 1}: {message}")
+
+    def syntax_error(self, error: Any) -> InputError:
+        """The parser stops after the mistake, so the usual ones are looked for up to there."""
+        last = min(error.problem_mark.line, len(self._text) - 1)
+        first = error.context_mark.line if "flow" in (error.context or "") else last
+        for number in range(first, min(last, first + 100) + 1):
+            if hint := _usual_mistake(self._text[number][:2000]):
+                return InputError(f"{self._path}, line {number + 1}: {hint}")
+        opened = f" in the brackets opened on line {first + 1}" * (first < last)
+        return InputError(
+            f"{self._path}, line {last + 1}: This is not valid YAML: {error.problem}{opened}. "
+            "Check the indentation, brackets and quotes."
+        )
+
+
+def _usual_mistake(line: str) -> str | None:
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        return "YAML is indented with spaces. Replace the tab."
+    bare = re.sub(r"\"[^\"]*\"|'[^']*'", "", line)
+    if found := _BARE_COLOUR.search(bare) or _BARE_PATTERN.search(bare.partition(" #")[0]):
+        return _take_quotes(found[1])
+    if re.search(r'"[^"]*\\[^"]*"', line):
+        return "A backslash in double quotes starts an escape. Use single quotes, or `/`."
+    return None
+
+
+def _take_quotes(text: str) -> str:
+    return f'YAML does not read {text} as text. Put it in quotes: "{text}".'
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, list | dict):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
