@@ -1,0 +1,1 @@
+"""Downloaded products, one module per kind. Each turns metadata into an `Offer`."""

@@ -1,0 +1,104 @@
+"""Decoded blocks that windows only partly cover, kept for the windows that want the rest.
+
+GDAL's own cache belongs to a handle, so with it each thread would decode such a block again.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+CACHE_BYTES = 128 << 20
+"""Holds a row of blocks of every band of a Sentinel-2 product."""
+SLIVER_ROWS = 16
+"""The first rows of a block, which some readers can decode without the rest."""
+
+
+@dataclass
+class _Entry:
+    size: int
+    unread: int
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    pixels: np.ndarray | None = None
+
+
+class BlockCache:
+    """A block leaves when all its pixels have been handed out, or when room is needed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._size = 0
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def take(
+        self, key: Hashable, decode: Callable[[], np.ndarray], size: int, area: int, taken: int
+    ) -> np.ndarray:
+        """The block of `size` bytes and `area` pixels, of which the caller uses `taken`."""
+        with self._lock:
+            if key not in self._entries:
+                self._entries[key] = _Entry(size, area)
+                self._size += size
+            entry = self._entries[key]
+            self._entries.move_to_end(key)
+            entry.unread -= taken
+            if entry.unread <= 0:
+                self._drop(key)
+            self._make_room()
+        with entry.lock:
+            if entry.pixels is None:
+                entry.pixels = decode()
+            return entry.pixels
+
+    def discard(self, owner: Any) -> None:
+        """Drop the blocks whose key starts with the owner."""
+        with self._lock:
+            for key in [key for key in self._entries if key[0] is owner]:  # type: ignore[index]
+                self._drop(key)
+
+    def _drop(self, key: Hashable) -> None:
+        self._size -= self._entries.pop(key).size
+
+    def _make_room(self) -> None:
+        if self._size <= CACHE_BYTES:
+            return
+        # A huge block, such as a single strip, stays until its file moves on to another.
+        newest = {key[0]: key for key in self._entries}.values()  # type: ignore[index]
+        spared = {key for key in newest if self._entries[key].size > CACHE_BYTES // 16}
+        excess = self._size - CACHE_BYTES - sum(self._entries[key].size for key in spared)
+        for key in [key for key in self._entries if key not in spared]:
+            if excess <= 0:
+                break
+            excess -= self._entries[key].size
+            self._drop(key)
+
+
+shared_blocks = BlockCache()
+
+
+def blocks_under(
+    window: Window, block_shape: tuple[int, int], shape: tuple[int, int]
+) -> Iterator[tuple[Window, Window]]:
+    """Each block that a window touches, cut to the raster's shape, and the part in the window."""
+    (top, bottom), (left, right) = window.toranges()
+    height, width = block_shape
+    for row in range(top - top % height, bottom, height):
+        for col in range(left - left % width, right, width):
+            block = Window(col, row, min(width, shape[1] - col), min(height, shape[0] - row))
+            first_row, first_col = max(row, top), max(col, left)
+            rows, cols = min(row + height, bottom) - first_row, min(col + width, right) - first_col
+            yield block, Window(first_col, first_row, cols, rows)
+
+
+def within(part: Window, whole: Window) -> tuple[Any, slice, slice]:
+    """The index of a part in an array, bands first or flat, that holds the whole."""
+    row, col = part.row_off - whole.row_off, part.col_off - whole.col_off
+    return ..., slice(row, row + part.height), slice(col, col + part.width)

@@ -1,0 +1,199 @@
+"""One raster file: what its header says, and its pixels on its own grid."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from bayesmap.errors import InputError, WorkError
+from bayesmap.files.grid import Grid
+from bayesmap.files.handles import (
+    GDAL_ERRORS,
+    Pool,
+    cache_limit,
+    cause,
+    gdal_settings,
+    is_remote,
+    open_once,
+    with_retries,
+)
+from bayesmap.files.reading.blocks import blocks_under, shared_blocks, within
+
+if TYPE_CHECKING:
+    from bayesmap.files.reading.tiff import TiffReader
+
+DIRECT_FROM_BYTES = 32 << 20
+"""Below this, importing the direct TIFF reader would take longer than it saves."""
+_CHUNK_BYTES = 256 << 10
+_LIVE = ("_pool", "_finalizer", "_lock", "_direct")
+
+
+class Raster:
+    """Thread-safe and picklable. Bands are numbered from 1, as in GDAL."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._start()
+        try:
+            self._use(self._describe)
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self) -> None:
+        self._pool = Pool(partial(open_once, self.path))
+        self._lock = threading.Lock()
+        self._direct: list[TiffReader | None] = []
+        cache_limit.hold()
+        self._finalizer = weakref.finalize(self, _release, self._pool, self._direct)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in _LIVE}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start()
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def _describe(self, dataset: Any) -> None:
+        self.driver: str = dataset.driver
+        self.count: int = dataset.count
+        listed = {} if self.count else dataset.tags(ns="SUBDATASETS")
+        self.subdatasets = [name for key, name in listed.items() if key.endswith("_NAME")]
+        self.grid = Grid.from_dataset(dataset)
+        self.files: tuple[str, ...] = tuple(dataset.files)
+        if any("complex" in name for name in dataset.dtypes):
+            raise InputError(f"{self.path} holds complex numbers. Take their amplitude first.")
+        self.dtypes = tuple(map(np.dtype, dataset.dtypes))
+        self.block_shape: tuple[int, int] = dataset.block_shapes[0] if self.count else (1, 1)
+        self.descriptions: tuple[str | None, ...] = dataset.descriptions
+        self.colours: tuple[ColorInterp, ...] = dataset.colorinterp
+        self.scales: tuple[float, ...] = dataset.scales
+        self.offsets: tuple[float, ...] = dataset.offsets
+        self.nodata: tuple[float | None, ...] = dataset.nodatavals
+        self.masks = tuple(map(self._mask_band, dataset.indexes, dataset.mask_flag_enums))
+        if self.driver == "ENVI":
+            self._check_length(dataset)
+
+    def _mask_band(self, index: int, flags: Sequence[MaskFlags]) -> int | None:
+        """The band whose GDAL mask says more of this band than a nodata value or alpha does."""
+        if MaskFlags.all_valid in flags or MaskFlags.alpha in flags:
+            return None
+        if MaskFlags.per_dataset in flags:
+            return 1
+        dtype = self.dtypes[index - 1]
+        # rasterio gives nodata as a float, which cannot hold every 64-bit integer.
+        is_wide = dtype.kind in "iu" and dtype.itemsize == 8
+        return index if MaskFlags.nodata not in flags or is_wide else None
+
+    def _check_length(self, dataset: Any) -> None:
+        """GDAL takes a short ENVI file for a sparse one, and reads zeros past its end."""
+        header, file = dataset.tags(ns="ENVI"), Path(self.files[0])
+        needed = self._bytes + int(header.get("header_offset", 0))
+        if file.is_file() and file.stat().st_size < needed and "file_compression" not in header:
+            raise WorkError(f"{self.path} is truncated: its header calls for {needed} bytes.")
+
+    @property
+    def _bytes(self) -> int:
+        return math.prod(self.grid.shape) * sum(dtype.itemsize for dtype in self.dtypes)
+
+    def read(self, indexes: Sequence[int], window: Window, out: np.ndarray) -> None:
+        """Fill `out` (bands, h, w), decoding no block that another window has left half used."""
+        direct = self._direct_reader()
+        block_shape = direct.block_shape if direct else self.block_shape
+        if direct and direct.reads_cheaply(window):
+            return self._decode(indexes, window, out)
+        key = self._pool, tuple(indexes), out.dtype
+        is_thin = math.prod(block_shape) * out[:, 0, 0].nbytes < _CHUNK_BYTES
+        if is_thin and self._is_aligned(window, block_shape):
+            return self._decode(indexes, window, out)
+        if is_thin and block_shape[1] >= self.grid.width:
+            strips = _CHUNK_BYTES // (math.prod(block_shape) * out[:, 0, 0].nbytes)
+            block_shape = block_shape[0] * min(strips, 16), block_shape[1]
+        pieces = list(blocks_under(window, block_shape, self.grid.shape))
+        if all(block == part and (*key, block) not in shared_blocks for block, part in pieces):
+            return self._decode(indexes, window, out)
+        for block, part in pieces:
+            target = out[within(part, window)]
+            if block == part and (*key, block) not in shared_blocks:
+                self._decode(indexes, block, target)
+                continue
+            area = block.height * block.width
+            decode = partial(self._decoded, indexes, block, out.dtype)
+            size, taken = area * out[:, 0, 0].nbytes, part.height * part.width
+            target[...] = shared_blocks.take((*key, block), decode, size, area, taken)[
+                within(part, block)
+            ]
+        return None
+
+    @property
+    def has_cheap_slivers(self) -> bool:
+        direct = self._direct_reader()
+        return direct is not None and direct.reads_cheaply(Window(0, 0, 1, 1))
+
+    def read_mask(self, index: int, window: Window) -> np.ndarray:
+        return self._use(lambda dataset: dataset.read_masks(index, window=window)) != 0
+
+    def _is_aligned(self, window: Window, block_shape: tuple[int, int]) -> bool:
+        spans = zip(window.toranges(), block_shape, self.grid.shape, strict=True)
+        return all(edge % size == 0 or edge == end for span, size, end in spans for edge in span)
+
+    def _decoded(self, indexes: Sequence[int], window: Window, dtype: np.dtype) -> np.ndarray:
+        pixels = np.empty((len(indexes), window.height, window.width), dtype)
+        self._decode(indexes, window, pixels)
+        return pixels
+
+    def _decode(self, indexes: Sequence[int], window: Window, out: np.ndarray) -> None:
+        if direct := self._direct_reader():
+            direct.read(indexes, window, out)
+        elif len({self.dtypes[index - 1] for index in indexes}) == 1:
+            self._use(lambda dataset: dataset.read(list(indexes), window=window, out=out))
+        else:
+            for at, index in enumerate(indexes):
+                self._decode([index], window, out[at : at + 1])
+
+    def _direct_reader(self) -> TiffReader | None:
+        if (
+            True
+            or self.driver != "GTiff"
+            or self._bytes < DIRECT_FROM_BYTES
+            or is_remote(self.path)
+        ):
+            return None
+        with self._lock:
+            if not self._direct:
+                from bayesmap.files.reading.tiff import open_tiff
+
+                self._direct.append(open_tiff(self.path, self.grid.shape, self.dtypes))
+            return self._direct[0]
+
+    def _use(self, action: Callable[[Any], Any]) -> Any:
+        def attempt() -> Any:
+            try:
+                with gdal_settings(self.path), self._pool.borrow() as dataset:
+                    return action(dataset)
+            except GDAL_ERRORS as error:
+                advice = "Try again" if is_remote(self.path) else "It may be truncated or damaged"
+                message = f"Cannot read {self.path}: {cause(error, self.path)}. {advice}."
+                raise WorkError(message) from None
+
+        return with_retries(self.path, attempt)
+
+
+def _release(pool: Pool, direct: list[TiffReader | None]) -> None:
+    pool.close()
+    shared_blocks.discard(pool)
+    for reader in filter(None, direct):
+        reader.close()
+    cache_limit.release()

@@ -1,0 +1,99 @@
+"""A spread, repeatable sample of a scene's valid pixels, from few of its blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+from rasterio.windows import Window
+
+from bayesmap.files.reading.blocks import SLIVER_ROWS
+
+if TYPE_CHECKING:
+    from bayesmap.files.reading.tiles import Scene
+
+WHOLE_BELOW_BYTES = 16 << 20
+_CELL_PIXELS = 1 << 15
+_PLASTIC = 1.324717957244746
+"""Steps of 1/p and 1/p² cover a square evenly, however few are taken."""
+
+
+def spread_cells(
+    shape: tuple[int, int], block_shape: tuple[int, int], origin: tuple[int, int] = (0, 0)
+) -> Iterator[Window]:
+    """Windows along the blocks that cover the grid, in an order of which any start is spread."""
+    height, width = _cell_shape(shape, block_shape)
+    top, left = origin[0] % height, origin[1] % width
+    rows, cols = math.ceil((shape[0] + top) / height), math.ceil((shape[1] + left) / width)
+    steps = np.arange(min(rows * cols, 1024))
+    down, across = ((0.5 + steps / _PLASTIC**power) % 1 for power in (1, 2))
+    spread = dict.fromkeys(
+        ((down * rows).astype(int) * cols + (across * cols).astype(int)).tolist()
+    )
+    for cells in (spread, (cell for cell in range(rows * cols) if cell not in spread)):
+        for cell in cells:
+            row, col = cell // cols * height - top, cell % cols * width - left
+            bottom, right = min(row + height, shape[0]), min(col + width, shape[1])
+            yield Window(max(col, 0), max(row, 0), right - max(col, 0), bottom - max(row, 0))
+
+
+def _cell_shape(shape: tuple[int, int], block_shape: tuple[int, int]) -> tuple[int, int]:
+    height, width = block_shape
+    if height * width > 512 * 512:
+        return min(height, 512), min(width, 512)
+    if width < shape[1]:
+        width *= math.ceil(128 / width)
+    return height * math.ceil(_CELL_PIXELS / (height * width)), width
+
+
+def sample_scene(scene: Scene, count: int) -> np.ndarray:
+    """At most `count` pixels as (bands, n), each valid pixel that is read being equally likely."""
+    random = np.random.default_rng(0)
+    kept, keys = np.empty((len(scene.bands), 0), scene.dtype), np.empty(0, np.float32)
+    windows, planned = _plan(scene, count)
+    useful = 0
+    for visited, window in enumerate(windows, 1):
+        pixels, valid = scene.read(window)
+        draws = random.random(window.height * window.width, np.float32)
+        wanted = draws < (keys.max(initial=0) if len(keys) == count else 1)
+        places = np.flatnonzero(wanted if valid is None else wanted & valid.ravel())
+        places = places[_smallest(draws[places], count)]
+        keys = np.concatenate([keys, draws[places]])
+        kept = np.concatenate([kept, pixels.reshape(len(pixels), -1)[:, places]], axis=1)
+        best = _smallest(keys, count)
+        kept, keys = kept[:, best], keys[best]
+        useful += valid is None or bool(valid.any())
+        has_enough = len(keys) == count and visited >= planned and 2 * useful >= planned
+        if has_enough or (len(keys) and visited >= 4 * planned):
+            break
+    return np.ascontiguousarray(kept)
+
+
+def _smallest(keys: np.ndarray, count: int) -> np.ndarray | slice:
+    return np.sort(np.argpartition(keys, count)[:count]) if len(keys) > count else slice(None)
+
+
+def _plan(scene: Scene, count: int) -> tuple[Iterator[Window], int]:
+    """Windows that cover the scene, and how many of them are a fair sample."""
+    pixels = math.prod(scene.grid.shape)
+    if pixels * (len(scene.bands) * scene.dtype.itemsize + 4) <= WHOLE_BELOW_BYTES:
+        return iter([scene.grid.window]), 1
+    cells = spread_cells(scene.grid.shape, scene.block_shape, scene.block_origin)
+    is_striped = scene.block_shape[1] >= scene.grid.width
+    if is_striped or not scene.has_cheap_slivers:
+        return cells, max(32 if is_striped else 10, min(count // 4096, 128))
+    planned = max(32, min(count // 2048, 256))
+    return _slivers_first(cells, planned), planned
+
+
+def _slivers_first(cells: Iterator[Window], count: int) -> Iterator[Window]:
+    first = list(islice(cells, count))
+    for cell in first:
+        yield Window(cell.col_off, cell.row_off, cell.width, min(cell.height, SLIVER_ROWS))
+    yield from cells
+    for cell in first:
+        if (rest := cell.height - SLIVER_ROWS) > 0:
+            yield Window(cell.col_off, cell.row_off + SLIVER_ROWS, cell.width, rest)
