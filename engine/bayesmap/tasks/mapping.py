@@ -1,0 +1,148 @@
+"""Label each window of a scene, count pixels and hectares, write, and publish."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from bayesmap.errors import EmptyError
+from bayesmap.files.ground import GroundArea, ground_area
+from bayesmap.files.maps import Legend
+from bayesmap.files.publishing import Publication
+from bayesmap.files.scene import Scene
+from bayesmap.options import RunOptions
+from bayesmap.tasks.destination import LABELS
+from bayesmap.tasks.destination import Destination as Destination
+from bayesmap.tasks.overview import Overview as Overview
+from bayesmap.tasks.overview import Thinning, draw_scene_and_map
+from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.mapping import map_windows
+from bayesmap.tiling.windows import plan_windows
+from bayesmap_kernels.histogram import count_values
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What a task makes of one window. `pixels` may be a reused buffer; the rest may not."""
+
+    labels: np.ndarray
+    layers: Mapping[str, np.ndarray] = field(default_factory=dict)
+    pixels: np.ndarray | None = None
+    """(bands, h, w), for the preview."""
+
+
+@dataclass(frozen=True)
+class ClassArea:
+    """How much of a map has one value. Hectares are None where ground area is unknown."""
+
+    id: int
+    name: str
+    pixels: int
+    hectares: float | None
+
+
+def write_map(
+    scene: Scene,
+    label: Callable[[Window], Labelled],
+    destination: Destination,
+    run: RunOptions,
+    draw: Callable[[Path, Overview], None] | None = None,
+    title: str = "Mapping",
+    scratch_bytes: int = 0,
+) -> tuple[ClassArea, ...]:
+    """Publish the map that `label` makes, with its layers and preview, or nothing if this raises.
+
+    `label` runs in parallel and must pickle. `draw(path, overview)` replaces the usual preview.
+    `scratch_bytes` is what `label` holds for each pixel, apart from its bands and its results.
+    """
+    destination = replace(destination, inputs=(*destination.inputs, *scene.files))
+    destination.check()
+    grid, legend, preview = scene.grid, destination.legend, destination.options.preview
+    held = len(scene.bands) * np.dtype(scene.dtype).itemsize + destination.bytes_per_pixel
+    windows = plan_windows(grid.shape, scene.block_shape, held + scratch_bytes)
+    work = _Work(
+        label,
+        legend,
+        ground_area(grid),
+        Thinning.for_scene(scene) if preview else None,
+        keeps_rasters=destination.path is not None,
+    )
+    totals = np.zeros((2, len(legend.outcomes)))
+    thinned: dict[tuple[int, int], Overview] = {}
+
+    def consume(window: Window, done: _Done) -> None:
+        for name, writer in writers.items():
+            writer.write(window, done.rasters[name])
+        totals[:] += done.totals
+        if done.overview:
+            thinned[window.row_off, window.col_off] = done.overview
+
+    with Publication(destination.options.overwrite, destination.inputs) as publication:
+        with contextlib.ExitStack() as files:
+            shape = windows[0].height, windows[0].width
+            writers = destination.open_writers(files, publication, grid, shape, thread_count(run))
+            picture = publication.draft(preview) if preview else None
+            # In order, so that the file's bytes and the sums do not depend on the threads.
+            map_windows(work, windows, consume, run, title, ordered=True)
+            if not totals[0].any():
+                raise no_valid_pixel(scene)
+        counts = [int(count) for count in totals[0]]
+        if picture and draw:
+            draw(picture, Overview.from_pieces(thinned))
+        elif picture:
+            draw_scene_and_map(picture, Overview.from_pieces(thinned), scene.name, legend, counts)
+    return tuple(
+        ClassArea(each.id, each.name, count, float(metres) / 10_000 if work.area else None)
+        for each, count, metres in zip(legend.outcomes, counts, totals[1], strict=True)
+    )
+
+
+def no_valid_pixel(scene: Scene) -> EmptyError:
+    return EmptyError(
+        f"{scene.name} has no valid pixel: all are nodata, masked or outside the clip. "
+        "Check --nodata, --mask, --clip and --keep-clouds."
+    )
+
+
+@dataclass(frozen=True)
+class _Done:
+    rasters: dict[str, np.ndarray]
+    totals: np.ndarray
+    overview: Overview | None
+
+
+@dataclass(frozen=True)
+class _Work:
+    """All that can be done for a window away from the writer. It returns none of the scene."""
+
+    label: Callable[[Window], Labelled]
+    legend: Legend
+    area: GroundArea | None
+    thinning: Thinning | None
+    keeps_rasters: bool
+
+    def __call__(self, window: Window) -> _Done:
+        made = self.label(window)
+        return _Done(
+            {LABELS: made.labels, **made.layers} if self.keeps_rasters else {},
+            count_outcomes(made.labels, self.legend, self.area(window) if self.area else 0.0),
+            self.thinning(window, made.labels, made.pixels) if self.thinning else None,
+        )
+
+
+def count_outcomes(labels: np.ndarray, legend: Legend, metres: float | np.ndarray) -> np.ndarray:
+    """(2, outcomes): the pixels and the square metres of each, given the area of each pixel."""
+    places = np.array([each.id for each in legend.outcomes])
+    if labels.itemsize > 2:  # too many possible values to count each
+        known = np.sort(np.append(places, legend.nodata))
+        labels, places = known.searchsorted(labels).astype(np.uint16), known.searchsorted(places)
+    counts = count_values(labels)
+    if np.ndim(metres) == 0:
+        return np.stack([counts[places], counts[places] * metres])
+    weights = np.broadcast_to(metres, labels.shape).ravel()
+    return np.stack([counts[places], np.bincount(labels.ravel(), weights, len(counts))[places]])
