@@ -1,0 +1,244 @@
+"""`assess`: a map's or a model's accuracy against reference data."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmap.arrays.model import Model
+from bayesmap.errors import InputError
+from bayesmap.files.areas import Areas, Shapes, open_areas
+from bayesmap.files.grid import Grid
+from bayesmap.files.labels import UNLABELLED
+from bayesmap.files.points import Design, without_design
+from bayesmap.files.publishing import PathLike
+from bayesmap.files.samples import Samples, read_samples
+from bayesmap.files.tables import is_table, read_table
+from bayesmap.files.vectors import NotVectorsError, Vectors, read_vectors
+from bayesmap.options import AssessOptions, ReportOptions, RunOptions, SceneOptions, refuse_unknown
+from bayesmap.tasks.assessment import Assessment
+from bayesmap.tasks.class_maps import open_class_map
+from bayesmap.tasks.comparison import Comparer, Comparison, count_pairs
+from bayesmap.tasks.models import as_model
+from bayesmap.tasks.overview import Overview, Thinning
+from bayesmap.tasks.pages import Page, kernel_rule
+from bayesmap.tasks.pairing import Pairing
+from bayesmap.theory.accuracy import Integers, StratifiedSample
+from bayesmap.theory.palette import colored
+
+
+def assess(
+    map: PathLike | None = None,
+    reference: Any = None,
+    *,
+    model: Any = None,
+    config: PathLike | None = None,
+    scale: Any = None,
+    offset: Any = None,
+    **keywords: Any,
+) -> Assessment:
+    """Compare a map with labelled points, polygons or a raster, or a model with a CSV of samples.
+
+    Points from `sample`, or `stratified=True`, give area-weighted figures with intervals. Beside a
+    map, `model` only adds its pictures to the `html` report. `scale` and `offset` are the CSV's.
+    """
+    refuse_unknown(keywords, AssessOptions, ReportOptions, RunOptions)
+    options = AssessOptions.from_keywords(keywords | {"reference": reference})
+    units, run = SceneOptions(scale=scale, offset=offset), RunOptions.from_keywords(keywords)
+    page = Page.reserve(ReportOptions.from_keywords(keywords), map, reference, model, config)
+    _check_request(
+        map is not None, model is not None, bool(page), options, bool(units.given() or config)
+    )
+    loaded = None if model is None else as_model(model, config)
+    if map is not None:
+        result, overview = _assess_map(map, options, run, wants_picture=bool(page))
+    elif loaded:
+        result, overview = _assess_model(loaded, options, units), None
+    if page:
+        from bayesmap.report.assessment import assessment_page
+        from bayesmap.report.model_figures import model_sections
+
+        names = page.name_of(model if map is None else map), page.name_of(reference)
+        pictures = model_sections(loaded.spec, kernel_rule) if loaded else []
+        labels = overview and overview.labels
+        page.publish(assessment_page(result, *names, page.notes(result.notes), labels, pictures))
+    return result
+
+
+def _check_request(
+    has_map: bool, has_model: bool, has_page: bool, options: AssessOptions, has_model_options: bool
+) -> None:
+    problems = {
+        "Give a map to assess, or a model with --model.": not (has_map or has_model),
+        "Give the reference data with --reference.": options.reference is None,
+        "Give a map or --model. Beside a map, a model only adds its pictures to --html.": (
+            has_map and has_model and not has_page
+        ),
+        "--config, --scale and --offset go with --model and a CSV, not with a map.": (
+            has_map and has_model_options
+        ),
+        "--stratified needs a map, whose classes' areas are the weights.": (
+            options.stratified and not has_map
+        ),
+        "A model is assessed on a CSV of samples. For other reference data, classify the scene "
+        "and assess the map.": not has_map and not is_table(options.reference),
+    }
+    for message, holds in problems.items():
+        if holds:
+            raise InputError(message)
+
+
+def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> Assessment:
+    spec = model.spec
+    samples = _samples_for(model, options)
+    pixels = samples.pixels
+    if (pixels % 1 == 0).all() and np.abs(pixels).max() < 2**53:
+        if (
+            not units.given()
+            and not spec.inputs.stored_units
+            and any(b.is_scaled for b in model.bands)
+        ):
+            raise InputError(
+                f"The model is in scaled units, but {options.reference} holds only whole numbers. "
+                "Give their --scale and --offset; --scale 1 takes them as they are."
+            )
+    scale, offset = (
+        each[0] if each and len(each) == 1 else each for each in (units.scale, units.offset)
+    )
+    decided = model.predict(pixels, scale=scale, offset=offset)
+    cells = count_pairs(decided.astype(np.int64), samples.codes)
+    not_classes = {each.id for each in spec.outcomes[len(spec.classes) :]}
+    labels = dict(enumerate(samples.classes))
+    pairing = Pairing.of(colored(spec.outcomes), labels, not_classes, options.pair_by)
+    notes = (*model.notes, *samples.notes, *_pairing_notes(pairing))
+    return Assessment.of(pairing.pairs, _matrix(cells, pairing), notes)
+
+
+def _samples_for(model: Model, options: AssessOptions) -> Samples:
+    """The table's columns for the bands that the model uses: by name, or else as a scene's are."""
+    table = read_table(options.reference)
+    names = [band.name and table.find(band.name) for band in model.bands]
+    if all(names):
+        return read_samples(table, options.field, [str(name) for name in names])
+    samples = read_samples(table, options.field)
+    try:
+        rows = model.spec.inputs.match(samples.bands)
+    except InputError as error:
+        problem = str(error).rsplit(". ", 1)[0]
+        raise InputError(f"{problem}. Give {table.name} a column for each of its bands.") from None
+    return replace(samples, pixels=samples.pixels[list(rows)])
+
+
+def _assess_map(
+    path: PathLike, options: AssessOptions, run: RunOptions, wants_picture: bool
+) -> tuple[Assessment, Overview | None]:
+    with open_class_map(path) as classes:
+        reference, design = _open_reference(options, classes.scene.grid)
+        whole_map = bool(design or options.stratified or wants_picture)
+        thinning = Thinning.for_scene(classes.scene) if wants_picture else None
+        with reference:
+            found = Comparer(classes, reference, whole_map, bool(design), thinning).run(run)
+    if not found.cells:
+        raise InputError(
+            f"No label of {reference.name} falls on a valid pixel of {classes.name}: "
+            f"{'they are over nodata' if found.on_nodata else 'they do not overlap'}. "
+            "Check that both cover the same ground, and their CRS."
+        )
+    outcomes = classes.outcomes({value for value, _ in found.cells} | set(found.census.pixels))
+    codes = sorted({code for _, code in found.cells} | set(range(len(reference.classes))))
+    labels = {code: reference.label(code) for code in codes}
+    pairing = Pairing.of(outcomes, labels, classes.not_classes, options.pair_by)
+    matrix, notes = _matrix(found.cells, pairing), list(_skip_notes(reference, found))
+    notes += _pairing_notes(pairing)
+
+    mapped, sample = np.zeros(len(matrix)), None
+    for value, area in found.census.areas.items():
+        mapped[pairing.rows[value]] = area
+    if design and isinstance(reference, Shapes):
+        sample, strata = _designed_sample(design, reference.codes, found, pairing, mapped.sum())
+        notes += _design_notes(sample, strata)
+    elif options.stratified:
+        sample = StratifiedSample.from_matrix(matrix, mapped)
+        notes += _design_notes(sample, [pair.name for pair in pairing.pairs])
+        if not reference.only_points:
+            notes.append("The intervals hold only if each reference pixel was drawn on its own.")
+    hectares = 1e-4 if classes.ground else math.nan
+    result = Assessment.of(
+        pairing.pairs, matrix, notes, sample, mapped if whole_map else None, hectares
+    )
+    return result, Overview.from_pieces(found.pieces) if thinning else None
+
+
+def _open_reference(options: AssessOptions, grid: Grid) -> tuple[Areas, Design | None]:
+    source, design = options.reference, None
+    with suppress(NotVectorsError):  # `open_areas` then reads a raster, or explains.
+        source = read_vectors(source, options.field)
+    if isinstance(source, Vectors) and (design := Design.from_points(source)):
+        source = replace(source, table=without_design(source.table, options.field))
+    return open_areas(source, grid, options.field, each_point=True), design
+
+
+def _matrix(cells: Counter[tuple[int, int]], pairing: Pairing) -> Integers:
+    matrix = np.zeros((len(pairing.pairs),) * 2, np.int64)
+    for (value, code), count in cells.items():
+        matrix[pairing.rows[value], pairing.columns[code]] += count
+    return matrix
+
+
+def _designed_sample(
+    design: Design, codes: Integers, found: Comparison, pairing: Pairing, total_area: float
+) -> tuple[StratifiedSample, list[str]]:
+    """The points in the strata that they were drawn from, which may be another map's classes."""
+    values, firsts, strata = np.unique(design.strata, return_index=True, return_inverse=True)
+    used = np.array(list(found.points))
+    ids, pixel_areas = zip(*found.points.values(), strict=True)
+    count = len(values)
+    labelled = np.bincount(strata[codes != UNLABELLED], minlength=count)
+    on_map = np.bincount(strata[used], minlength=count)
+    # An unlabelled point leaves its area to the others in its stratum. A labelled one that is off
+    # the map shows that part of its stratum is.
+    sizes = np.where(labelled > 0, on_map / np.maximum(labelled, 1), 1)
+    sizes *= np.bincount(strata, design.weights) if design.shares is None else design.shares[firsts]
+    sample = StratifiedSample(
+        strata[used],
+        np.array([pairing.rows[value] for value in ids]),
+        np.array([pairing.columns[code] for code in codes[used]]),
+        np.ones(len(used), np.int64),
+        design.weights[used] * pixel_areas,
+        sizes / sizes.sum() * total_area,
+        len(pairing.pairs),
+    )
+    return sample, [f"{value:.0f}" if isinstance(value, float) else str(value) for value in values]
+
+
+def _design_notes(sample: StratifiedSample, strata: Sequence[str]) -> Iterator[str]:
+    if (missed := sample.unsampled).any():
+        names = ", ".join(name for name, out in zip(strata, missed, strict=True) if out)
+        share = sample.sizes[missed].sum() / sample.sizes.sum()
+        yield (
+            f"These strata have no reference, so the figures leave out their {100 * share:.3g}% "
+            f"of the map: {names}."
+        )
+
+
+def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:
+    yield from (note.replace("the scene", "the map") for note in reference.notes)
+    unit = "point" if reference.only_points else "pixel"
+    if found.on_nodata:
+        yield f"Skipped {found.on_nodata:,} reference {unit}(s) where the map has nodata."
+    if found.overlapping:
+        yield f"Skipped {found.overlapping:,} pixel(s) that the reference gives two classes."
+
+
+def _pairing_notes(pairing: Pairing) -> Iterator[str]:
+    classes = [pair for pair in pairing.pairs if pair.is_class]
+    if names := ", ".join(pair.name for pair in classes if not pair.mapped):
+        yield f"Only the reference has these classes, so they are always missed: {names}."
+    if names := ", ".join(pair.name for pair in classes if not pair.reference):
+        yield f"The reference has none of these classes: {names}."
