@@ -1,0 +1,64 @@
+"""`--shrinkage auto`: whether the plain estimates need help, and how much."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from bayesmap.theory.covariances import SAMPLES_PER_BAND, Shape
+from bayesmap.theory.evidence import Evidence
+from bayesmap.theory.folds import dealt_folds
+from bayesmap.theory.moments import pooled_freedom
+from bayesmap.theory.recipes import Recipe, first_unsound, single_gaussians
+from bayesmap.theory.validation import Validation
+
+AMOUNTS = (0.01, 0.03, 0.1, 0.3, 0.6, 0.9)
+_RIDGES = (0.03, 0.3)
+_NEARLY_AS_GOOD = 0.002
+
+
+def weak_class(evidence: Evidence, form: str) -> int | None:
+    """The smallest class, if it has under ten samples a band; else one with no sound covariance."""
+    if Shape(form).is_linear:
+        return None
+    if evidence.counts.min() < SAMPLES_PER_BAND * evidence.dimensions:
+        return int(evidence.counts.argmin())
+    return first_unsound(evidence, single_gaussians(evidence, Shape(form)))
+
+
+def choose_shape(evidence: Evidence, form: str, shrinkage: float | None) -> Shape:
+    """The shrinkage, unless it is given, and a ridge if the pooled covariance is itself weak."""
+    pooled = single_gaussians(evidence, Shape(form, 1))
+    scarce = (
+        form in ("full", "shared") and pooled_freedom(evidence.classes) < 2 * evidence.dimensions
+    )
+    needs_ridge = first_unsound(evidence, pooled) is not None or (scarce and shrinkage is None)
+    ridges = _RIDGES if needs_ridge and shrinkage != 0 else (0.0,)
+    is_weak = shrinkage is None and weak_class(evidence, form) is not None
+    amounts = AMOUNTS if is_weak else (shrinkage or 0.0,)
+    shapes = [Shape(form, *each) for each in product(amounts, ridges)]
+    return shapes[0] if len(shapes) == 1 else _best(_affordable(evidence), shapes)
+
+
+def _best(evidence: Evidence, shapes: list[Shape]) -> Shape:
+    """Of the shapes that classify held-out points about best, the one that describes them best."""
+    validation = Validation(evidence, dealt_folds(evidence.sample), {"training": evidence.counts})
+    trials = [trial for shape in shapes if (trial := validation.trial(Recipe(shape)))]
+    if not trials:
+        return shapes[-1]
+    bar = min(trial.brier_score for trial in trials) + _NEARLY_AS_GOOD
+    good = [trial for trial in trials if trial.brier_score <= bar]
+    return max(good, key=lambda trial: trial.likelihood).recipe.shape
+
+
+def _affordable(evidence: Evidence) -> Evidence:
+    """As many classes, from the smallest to the largest, and points as a few seconds allow."""
+    count = min(len(evidence.classes), int(np.clip(2e8 / evidence.dimensions**3, 4, 32)))
+    ranks = np.linspace(0, len(evidence.classes) - 1, count).round().astype(int)
+    kept = np.sort(np.argsort(evidence.counts, kind="stable")[ranks])
+    sample = evidence.sample[np.isin(evidence.sample.codes, kept)]
+    sample = replace(sample, codes=np.searchsorted(kept, sample.codes))
+    classes = tuple(evidence.classes[each] for each in kept)
+    return Evidence(classes, sample.thinned(1000), evidence.spread)

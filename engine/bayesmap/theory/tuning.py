@@ -1,0 +1,154 @@
+"""`--tune`: the chosen recipe, its held-out figures, its temperatures and the doubtful areas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmap.errors import InputError
+from bayesmap.options import TrainingOptions
+from bayesmap.theory.calibration import calibration_error, fit_temperature, posteriors
+from bayesmap.theory.evidence import NO_AREA, Evidence, Indices, by_code, lottery, lowest
+from bayesmap.theory.folds import spatial_folds, whole_areas
+from bayesmap.theory.gaussian import Floats
+from bayesmap.theory.recipes import Recipe
+from bayesmap.theory.search import search
+from bayesmap.theory.spec import Calibration
+from bayesmap.theory.validation import Trial, Validation
+
+Surroundings = Callable[[Indices, int], np.ndarray]
+"""From places (3, n) and a radius to the pixels around each: (bands, n, side²), NaN if invalid."""
+
+SMOOTHING = 1.5
+"""The sigma for which the smoothed temperature is fitted."""
+_RADIUS = 4
+_POINTS = 12_000
+_OUTVOTED = 0.7
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """An area most of whose pixels go to one other class when it is held out."""
+
+    area: int
+    """As the sample numbers it."""
+    place: tuple[int, ...]
+    """The scene, row and column of one of its pixels."""
+    labelled: int
+    looks_like: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    recipe: Recipe
+    priors: str
+    calibration: Calibration
+    accuracy: float
+    """Held out, and over all labelled pixels, as is the calibration error."""
+    calibration_error: float
+    class_accuracies: tuple[float | None, ...]
+    """None for a class that lies in one place, so that it could not be held out."""
+    trials: int
+    suspects: tuple[Suspect, ...]
+
+
+def tune(
+    evidence: Evidence,
+    options: TrainingOptions,
+    priors: Mapping[str, Floats],
+    surroundings: Surroundings | None = None,
+) -> Tuning:
+    """Choose the settings that the options leave open, and one of the named priors."""
+    evidence = evidence.thinned(_per_class(np.bincount(evidence.sample.codes)))
+    validation = Validation(evidence, spatial_folds(evidence), priors)
+    trial = search(validation, options) if len(evidence.classes) > 1 else None
+    if trial is None or (logs := validation.log_densities(trial.recipe)) is None:
+        raise InputError(
+            "Tuning needs two or more classes, each with enough pixels to fit a model while some "
+            "are held out. Add training areas, fix fewer settings, or train without --tune.",
+            ("tune",),
+        )
+    truth, weights = validation.truth, validation.weights
+    scores = logs + validation.log_priors(trial.priors)
+    temperature, _ = fit_temperature(scores, truth, weights)
+    right = scores.argmax(0) == truth
+    smoothed = 1.0
+    if surroundings:
+        smoothed = _smoothed_temperature(validation, trial, temperature, surroundings)
+    return Tuning(
+        trial.recipe,
+        trial.priors,
+        Calibration(temperature, smoothed),
+        trial.accuracy,
+        calibration_error(posteriors(scores, temperature).max(0), right, weights),
+        tuple(
+            float(right[truth == code].mean()) if code in truth else None
+            for code in range(len(evidence.classes))
+        ),
+        len(validation.trials),
+        _suspects(validation, trial, scores),
+    )
+
+
+def _per_class(sizes: Indices) -> int:
+    """The largest number of points a class that keeps the whole sample affordable."""
+    caps = np.arange(50, max(sizes.max(), 50) + 50, 50)
+    return int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= _POINTS].max(initial=50))
+
+
+def _smoothed_temperature(
+    validation: Validation, trial: Trial, temperature: float, surroundings: Surroundings
+) -> float:
+    """Fitted to held-out pixels' posteriors, averaged with their neighbours' as `classify` does."""
+    sample = validation.evidence.sample
+    taps = np.exp(-((np.arange(-_RADIUS, _RADIUS + 1) / SMOOTHING) ** 2) / 2)
+    kernel = np.outer(taps, taps).ravel()
+    count = min(3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * sample.codes.max())))
+    chosen = lowest(lottery(*sample.places[::-1]), np.flatnonzero(validation.held), count)
+    patches = surroundings(sample.places[:, chosen], _RADIUS)
+    averages = np.empty((len(validation.evidence.classes), len(chosen)))
+    for members in by_code(validation.folds[chosen]):
+        fitted = validation.fit(trial.recipe, validation.folds[chosen[members[0]]])
+        assert fitted, "the recipe was fitted to this fold before"
+        for part in np.array_split(members, len(members) // 64 + 1):
+            pixels = patches[:, part].astype(np.float64)
+            valid = np.isfinite(pixels).all(axis=0)
+            scores = fitted.log_densities(pixels[:, valid]) + validation.log_priors(trial.priors)
+            chances = np.zeros((len(averages), *valid.shape))
+            chances[:, valid] = posteriors(scores, temperature)
+            averages[:, part] = chances @ kernel
+    logs, weights = np.log(np.maximum(averages, 1e-300)), validation.evidence.weights[chosen]
+    return fit_temperature(logs, sample.codes[chosen], weights, least=0.2)[0]
+
+
+def _suspects(validation: Validation, trial: Trial, scores: Floats) -> tuple[Suspect, ...]:
+    """Judged twice, the second time without the first's suspects, which mislead about others."""
+    areas = np.where(validation.held, whole_areas(validation.evidence), NO_AREA)
+    suspects = _outvoted(validation, areas, scores)
+    if suspects:
+        logs = validation.log_densities(trial.recipe, without=np.isin(areas, list(suspects)))
+        if logs is not None:
+            suspects = _outvoted(validation, areas, logs + validation.log_priors(trial.priors))
+    return tuple(sorted(suspects.values(), key=lambda each: (-each.share, each.place)))
+
+
+def _outvoted(validation: Validation, areas: Indices, scores: Floats) -> dict[int, Suspect]:
+    sample, areas = validation.evidence.sample[validation.held], areas[validation.held]
+    decided, suspects = scores.argmax(0), {}
+    for members in by_code(areas - NO_AREA):
+        votes, first = np.bincount(decided[members]) / len(members), members[0]
+        is_outvoted = votes.argmax() != sample.codes[first] and votes.max() >= _OUTVOTED
+        if is_outvoted and areas[first] != NO_AREA and len(members) >= 3:
+            places = sample.places[:, members]
+            middle = np.abs(places - np.median(places, axis=1)[:, None]).sum(0).argmin()
+            suspects[int(areas[first])] = Suspect(
+                int(sample.areas[first]),
+                tuple(places[:, middle].tolist()),
+                int(sample.codes[first]),
+                int(votes.argmax()),
+                float(votes.max()),
+            )
+    return suspects
