@@ -26,7 +26,15 @@ Result = TypeVar("Result")
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, OSError)
 GDAL_CACHE_BYTES = 32 << 20
 RETRY_DELAYS = (0.1, 0.3, 1.0, 3.0)
+_SETTINGS = {
+    "GDAL_NUM_THREADS": "1",  # JPEG 2000 would start a pool under each of our threads
+    "GDAL_ENABLE_TIFF_SPLIT": "NO",  # each handle would decode a single strip from its start
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # it reads a truncated file without an error
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",  # as does libjpeg
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # a file that it would leave beside a .tar.gz
+}
 _REMOTE = re.compile(r"(?:^|[/{\"])(?:(?:https?|s3)://|vsi(?:curl|s3|gs|az|adls)[/?])", re.I)
+_SELF_CONTAINED = re.compile(r"^[^?{]*\.(?:tiff?|jp2)$", re.IGNORECASE)
 _REFUSED = re.compile(
     r"response code: 40[0134]|HTTP 40[0134]|does not exist|No such file|AccessDenied|Access Denied"
     r"|not recognized as|credentials|AWS_SECRET_ACCESS_KEY|Range downloading not supported"
@@ -46,16 +54,19 @@ def gdal_path(path: str) -> str:
 
 def gdal_settings(path: str = "") -> rasterio.Env:
     """Our settings for a path, where the user has none. Inside, GDAL prints nothing."""
-    # JPEG 2000 would start a pool of its own under each of our threads.
-    settings = {"GDAL_NUM_THREADS": "1", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
-    settings |= {"GDAL_ERROR_ON_LIBJPEG_WARNING": "YES", "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO"}
+    settings = dict(_SETTINGS)
     if is_remote(path):
-        settings |= _remote_settings()
-    unset = {key: value for key, value in settings.items() if get_gdal_config(key) is None}
+        settings |= _remote_settings(path)
+    # A value equal to ours may be there only until another thread leaves its settings.
+    unset = {
+        key: value
+        for key, value in settings.items()
+        if get_gdal_config(key, normalize=False) in (None, value)
+    }
     return rasterio.Env(session=DummySession(), **unset)
 
 
-def _remote_settings() -> dict[str, str]:
+def _remote_settings(path: str) -> dict[str, str]:
     settings = {
         # Sidecars are asked for by name: a listing may be huge, or forbidden.
         "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
@@ -63,6 +74,8 @@ def _remote_settings() -> dict[str, str]:
         "GDAL_HTTP_LOW_SPEED_TIME": "30",
         "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
     }
+    if _SELF_CONTAINED.search(path):  # else GDAL asks for some forty sidecars, one by one
+        settings["CPL_VSIL_CURL_ALLOWED_EXTENSIONS"] = ".tif,.tiff,.jp2,.msk,.aux.xml,.tfw,.j2w,.rpb"
     if address := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
         endpoint = urlsplit(address)
         settings["AWS_S3_ENDPOINT"] = endpoint.netloc + endpoint.path.rstrip("/")
@@ -123,7 +136,7 @@ def _open_failure(path: str, reason: str) -> BayesmapError:
     if "not recognized as" in reason:
         state = "is empty" if Path(path).is_file() and not Path(path).stat().st_size else ""
         return InputError(f"{path} {state or 'is not a raster that GDAL reads'}. Check the file.")
-    if "Permission denied" in reason or _REFUSED.search(reason):
+    if "Permission denied" in reason or "header file" in reason or _REFUSED.search(reason):
         return InputError(f"Cannot open {path}: {reason}.")
     return WorkError(f"Cannot open {path}: {reason}. It may be truncated or damaged.")
 
@@ -145,7 +158,7 @@ class Pool:
     def __init__(self, open_handle: Callable[[], Any], *handles: Any) -> None:
         self._open = open_handle
         self._idle = list(handles)
-        self._closed = False
+        self.is_closed = False
 
     @contextmanager
     def borrow(self) -> Iterator[Any]:
@@ -159,12 +172,15 @@ class Pool:
             handle.close()  # it may remember the failure, or half a block
             raise
         self._idle.append(handle)
-        if self._closed:
+        if self.is_closed:
             self.close()
 
     def close(self) -> None:
         """Close the idle handles now, and any busy one when it comes back."""
-        self._closed = True
+        self.is_closed = True
+        self.drain()
+
+    def drain(self) -> None:
         while True:
             try:
                 self._idle.pop().close()

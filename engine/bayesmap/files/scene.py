@@ -167,7 +167,7 @@ def _calibrated(
 def _lay_out(rasters: Sequence[Raster], options: SceneOptions) -> tuple[Grid, Clip, list[str]]:
     rasters = list(dict.fromkeys(rasters))
     grid, notes = common_grid(rasters), []
-    if any(raster.grid != grid for raster in rasters):
+    if len({(raster.grid.shape, raster.grid.transform) for raster in rasters}) > 1:
         notes.append(
             "The bands were aligned by nearest neighbour on the finest grid, over their "
             f"intersection: {grid.width}×{grid.height} pixels."

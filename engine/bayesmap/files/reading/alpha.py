@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from rasterio.enums import ColorInterp
 
+from bayesmap.files.reading.blocks import browsing
 from bayesmap.files.reading.raster import Raster
 from bayesmap.files.reading.sampling import spread_cells
 
@@ -23,6 +24,7 @@ def mask_alpha(raster: Raster) -> int | None:
     return _verdicts[raster]
 
 
+@browsing()
 def _is_continuous(raster: Raster, index: int) -> bool:
     """A mask is mostly clear or fully opaque, though a feathered edge may lie between."""
     seen: list[np.ndarray] = []

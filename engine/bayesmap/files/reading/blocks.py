@@ -7,17 +7,33 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
+Key = tuple[Any, ...]
 CACHE_BYTES = 128 << 20
 """Holds a row of blocks of every band of a Sentinel-2 product."""
 SLIVER_ROWS = 16
 """The first rows of a block, which some readers can decode without the rest."""
+
+
+_is_browsing = ContextVar("is_browsing", default=False)
+
+
+@contextmanager
+def browsing() -> Iterator[None]:
+    """Reads inside are not part of a pass, which will want the same pixels again."""
+    token = _is_browsing.set(True)
+    try:
+        yield
+    finally:
+        _is_browsing.reset(token)
 
 
 @dataclass
@@ -33,14 +49,15 @@ class BlockCache:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+        self._entries: OrderedDict[Key, _Entry] = OrderedDict()
         self._size = 0
+        self._closed: list[Any] = []
 
-    def __contains__(self, key: Hashable) -> bool:
+    def __contains__(self, key: Key) -> bool:
         return key in self._entries
 
     def take(
-        self, key: Hashable, decode: Callable[[], np.ndarray], size: int, area: int, taken: int
+        self, key: Key, decode: Callable[[], np.ndarray], size: int, area: int, taken: int
     ) -> np.ndarray:
         """The block of `size` bytes and `area` pixels, of which the caller uses `taken`."""
         with self._lock:
@@ -49,9 +66,10 @@ class BlockCache:
                 self._size += size
             entry = self._entries[key]
             self._entries.move_to_end(key)
-            entry.unread -= taken
+            entry.unread -= 0 if _is_browsing.get() else taken
             if entry.unread <= 0:
                 self._drop(key)
+            self._sweep()
             self._make_room()
         with entry.lock:
             if entry.pixels is None:
@@ -60,20 +78,30 @@ class BlockCache:
 
     def discard(self, owner: Any) -> None:
         """Drop the blocks whose key starts with the owner."""
-        with self._lock:
-            for key in [key for key in self._entries if key[0] is owner]:  # type: ignore[index]
+        # The garbage collector may call this in a thread that holds the lock.
+        self._closed.append(owner)
+        if self._lock.acquire(blocking=False):
+            try:
+                self._sweep()
+            finally:
+                self._lock.release()
+
+    def _sweep(self) -> None:
+        while self._closed:
+            owner = self._closed.pop()
+            for key in [key for key in self._entries if key[0] is owner]:
                 self._drop(key)
 
-    def _drop(self, key: Hashable) -> None:
+    def _drop(self, key: Key) -> None:
         self._size -= self._entries.pop(key).size
 
     def _make_room(self) -> None:
         if self._size <= CACHE_BYTES:
             return
         # A huge block, such as a single strip, stays until its file moves on to another.
-        newest = {key[0]: key for key in self._entries}.values()  # type: ignore[index]
+        newest = {key[0]: key for key in self._entries}.values()
         spared = {key for key in newest if self._entries[key].size > CACHE_BYTES // 16}
-        excess = self._size - CACHE_BYTES - sum(self._entries[key].size for key in spared)
+        excess = self._size - CACHE_BYTES * 7 // 8 - sum(self._entries[key].size for key in spared)
         for key in [key for key in self._entries if key not in spared]:
             if excess <= 0:
                 break

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from rasterio.windows import Window
@@ -75,9 +75,10 @@ def common_grid(rasters: Sequence[Raster]) -> Grid:
     if all(raster.grid == first for raster in rasters):
         return first
     # Pixel sizes compare only within one CRS.
-    peers = [raster.grid for raster in rasters if raster.grid.crs == first.crs]
+    crs = next((raster.grid.crs for raster in rasters if raster.grid.crs), None)
+    peers = [raster.grid for raster in rasters if not raster.grid.crs or raster.grid.crs == crs]
     grid = min(peers, key=lambda peer: (not peer.has_transform, round(math.log(_area(peer)), 6)))
-    window = grid.window
+    grid, window = replace(grid, crs=crs), grid.window
     for raster in rasters:
         covered = Placement.of(raster, grid).covered()
         (top, bottom), (left, right) = (

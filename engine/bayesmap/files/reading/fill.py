@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rasterio.windows import Window
 
+from bayesmap.files.reading.blocks import browsing
 from bayesmap.files.reading.sampling import WHOLE_BELOW_BYTES
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ TELLING_BANDS = 3
 """From this many bands, a real pixel is hardly ever at the same extreme in all of them."""
 
 
+@browsing()
 def find_fill(scene: Scene) -> tuple[float, ...]:
     """The values that are fill where every band holds them. The scene has no masks."""
     limits = np.finfo(scene.dtype) if scene.dtype.kind == "f" else np.iinfo(scene.dtype)

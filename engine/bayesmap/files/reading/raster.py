@@ -72,7 +72,7 @@ class Raster:
         listed = {} if self.count else dataset.tags(ns="SUBDATASETS")
         self.subdatasets = [name for key, name in listed.items() if key.endswith("_NAME")]
         self.grid = Grid.from_dataset(dataset)
-        self.files: tuple[str, ...] = tuple(dataset.files)
+        self.files: tuple[str, ...] = (self.path,) if is_remote(self.path) else tuple(dataset.files)
         if any("complex" in name for name in dataset.dtypes):
             raise InputError(f"{self.path} holds complex numbers. Take their amplitude first.")
         self.dtypes = tuple(map(np.dtype, dataset.dtypes))
@@ -110,8 +110,7 @@ class Raster:
 
     def read(self, indexes: Sequence[int], window: Window, out: np.ndarray) -> None:
         """Fill `out` (bands, h, w), decoding no block that another window has left half used."""
-        direct = self._direct_reader()
-        block_shape = direct.block_shape if direct else self.block_shape
+        direct, block_shape = self._direct_reader(), self.block_shape
         if direct and direct.reads_cheaply(window):
             return self._decode(indexes, window, out)
         key = self._pool, tuple(indexes), out.dtype
@@ -164,18 +163,16 @@ class Raster:
                 self._decode([index], window, out[at : at + 1])
 
     def _direct_reader(self) -> TiffReader | None:
-        if (
-            True
-            or self.driver != "GTiff"
-            or self._bytes < DIRECT_FROM_BYTES
-            or is_remote(self.path)
-        ):
+        if self.driver != "GTiff" or self._bytes < DIRECT_FROM_BYTES or self._pool.is_closed:
             return None
         with self._lock:
             if not self._direct:
                 from bayesmap.files.reading.tiff import open_tiff
 
-                self._direct.append(open_tiff(self.path, self.grid.shape, self.dtypes))
+                is_local = Path(self.path).is_file()
+                reader = open_tiff(self.path, self.grid.shape, self.dtypes) if is_local else None
+                self._direct.append(reader)
+                self._pool.drain()  # a stack of 400 files would run out of descriptors
             return self._direct[0]
 
     def _use(self, action: Callable[[Any], Any]) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.files.reading.blocks import SLIVER_ROWS
+from bayesmap.files.reading.blocks import SLIVER_ROWS, browsing
 
 if TYPE_CHECKING:
     from bayesmap.files.reading.tiles import Scene
@@ -49,6 +49,7 @@ def _cell_shape(shape: tuple[int, int], block_shape: tuple[int, int]) -> tuple[i
     return height * math.ceil(_CELL_PIXELS / (height * width)), width
 
 
+@browsing()
 def sample_scene(scene: Scene, count: int) -> np.ndarray:
     """At most `count` pixels as (bands, n), each valid pixel that is read being equally likely."""
     random = np.random.default_rng(0)
@@ -62,18 +63,18 @@ def sample_scene(scene: Scene, count: int) -> np.ndarray:
         places = np.flatnonzero(wanted if valid is None else wanted & valid.ravel())
         places = places[_smallest(draws[places], count)]
         keys = np.concatenate([keys, draws[places]])
-        kept = np.concatenate([kept, pixels.reshape(len(pixels), -1)[:, places]], axis=1)
+        kept = np.concatenate([kept, pixels.reshape(len(pixels), -1).take(places, 1)], axis=1)
         best = _smallest(keys, count)
-        kept, keys = kept[:, best], keys[best]
+        kept, keys = kept.take(best, 1), keys[best]
         useful += valid is None or bool(valid.any())
         has_enough = len(keys) == count and visited >= planned and 2 * useful >= planned
         if has_enough or (len(keys) and visited >= 4 * planned):
             break
-    return np.ascontiguousarray(kept)
+    return kept
 
 
-def _smallest(keys: np.ndarray, count: int) -> np.ndarray | slice:
-    return np.sort(np.argpartition(keys, count)[:count]) if len(keys) > count else slice(None)
+def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(np.argpartition(keys, count)[:count]) if len(keys) > count else np.arange(len(keys))
 
 
 def _plan(scene: Scene, count: int) -> tuple[Iterator[Window], int]:
