@@ -33,7 +33,7 @@ class FolderLock:
                     return None
                 if os.path.samestat(os.fstat(descriptor), (folder / _LOCK_FILE).stat()):
                     lock = cls(folder, descriptor)
-                    lock._empty()
+                    lock.empty()
                     undo.pop_all()
                     return lock
 
@@ -43,13 +43,13 @@ class FolderLock:
     def remove(self) -> None:
         """Delete the folder and release it."""
         with contextlib.suppress(OSError):
-            self._empty()
+            self.empty()
             (self.folder / _LOCK_FILE).unlink()
         os.close(self.descriptor)
         with contextlib.suppress(OSError):  # the next holder may be in it already
             self.folder.rmdir()
 
-    def _empty(self) -> None:
+    def empty(self) -> None:
         for path in self.contents():
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)

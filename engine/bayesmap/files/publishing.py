@@ -79,6 +79,11 @@ class Publication:
             for draft in sorted(lock.contents(), key=lambda file: file.name == destination.name)
         }
 
+    def discard(self) -> None:
+        """Publish none of what has been written."""
+        for lock in self._drafts.values():
+            lock.empty()
+
     def __exit__(
         self,
         kind: type[BaseException] | None,
