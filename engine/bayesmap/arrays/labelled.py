@@ -6,16 +6,16 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from bayesmap.arrays.prediction import Prediction
-from bayesmap.arrays.storage import Storage, hashable, match_bands
+from bayesmap.arrays.storage import Storage, hashable
 from bayesmap.errors import InputError
 from bayesmap.theory.bands import Band, Inputs, name_bands
 from bayesmap.theory.sensors import is_generic
 
 _BAND_DIMENSIONS = ("band", "bands", "variable", "channel", "wavelength")
+_OTHER_DIMENSIONS = ("time", "y", "x", "lat", "lon", "latitude", "longitude")
 _GRID_ATTRIBUTES = ("crs", "transform", "resolution", "grid_mapping", "spec", "AREA_OR_POINT")
 
 
@@ -68,7 +68,7 @@ class Labelled:
         scales, offsets = zip(*(f.units(inputs.stored_units) for f in self.facts), strict=True)
         return Storage(
             bands,
-            any(self.facts[row].integers for row in match_bands(inputs, bands)),
+            tuple(facts.integers for facts in self.facts),
             tuple(facts.nodata for facts in self.facts) if nodata is None else nodata,
             scales if scale is None else scale,
             offsets if offset is None else offset,
@@ -80,13 +80,15 @@ class Labelled:
             return self._wrapped(prediction.of_stack(first.data), first, prediction)
         used = [self.arrays[row] for row in prediction.rows or range(len(self.arrays))]
         if len({array.dims for array in used}) > 1:
-            used = list(xr.broadcast(*used))  # such as elevation beside a time series
+            # Such as elevation beside a time series.
+            order = max(used, key=lambda array: array.ndim).dims
+            used = [array.transpose(*order, ...) for array in xr.broadcast(*used)]
         values = prediction.of_planes(*(array.data for array in used))
         return self._wrapped(values, used[0], prediction)
 
     def _wrapped(self, values: Any, like: xr.DataArray, prediction: Prediction) -> xr.DataArray:
         dims = [dimension for dimension in like.dims if dimension != self.dimension]
-        coords = {
+        coords: dict[Hashable, Any] = {
             name: coordinate.variable
             for name, coordinate in like.coords.items()
             if self.dimension not in coordinate.dims and name != "raster:bands"
@@ -98,8 +100,8 @@ class Labelled:
         if prediction.class_axis:
             classes = prediction.spec.classes
             dims.insert(0, "class_name")
-            coords["class_name"] = xr.Variable(dims[0], [each.name for each in classes])
-            coords["class_id"] = xr.Variable(dims[0], [each.id for each in classes])
+            coords["class_name"] = ("class_name", [each.name for each in classes])
+            coords["class_id"] = ("class_name", [each.id for each in classes])
         else:
             outcomes = prediction.spec.outcomes
             attrs["flag_values"] = [each.id for each in outcomes]
@@ -124,8 +126,8 @@ def _band_dimension(array: xr.DataArray, inputs: Inputs) -> Hashable | None:
     named = [name for name in array.dims if str(name).lower() in _BAND_DIMENSIONS]
     if named:
         return named[0]
-    is_one_band = len(inputs.used) == 1 and array.shape[:1] != (len(inputs.bands),)
-    return None if is_one_band or array.dims[:1] in ((), ("time",)) else array.dims[0]
+    is_one_band = len(inputs.bands) == 1 or not array.dims or array.dims[0] in _OTHER_DIMENSIONS
+    return None if is_one_band else array.dims[0]
 
 
 def _facts(array: xr.DataArray, dimension: Hashable | None) -> tuple[_Facts, ...]:
@@ -169,12 +171,15 @@ def _with_stac(facts: _Facts, stac: Any) -> _Facts:
 
 
 def _coordinate(array: xr.DataArray, name: Any, dimension: Any, count: int) -> list[Any]:
-    """A coordinate's value for each band, at the first date if it varies."""
+    """A coordinate's value for each band, or None where it differs between dates."""
     if name is None or name not in array.coords or not array.coords[name].size:
         return [None] * count
     coordinate = array.coords[name].variable
-    along = coordinate.isel({other: 0 for other in coordinate.dims if other != dimension})
-    return np.broadcast_to(along.values, count).tolist()
+    if dimension in coordinate.dims:
+        rows = coordinate.transpose(dimension, ...).values.reshape(count, -1).tolist()
+    else:
+        rows = [coordinate.values.ravel().tolist()] * count
+    return [row[0] if len(row) == 1 or row.count(row[0]) == len(row) else None for row in rows]
 
 
 def _names(array: xr.DataArray, dimension: Hashable | None, labels: Sequence[Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -149,6 +150,8 @@ class Model(Displayed):
         return fingerprint(self._spec)
 
     def _apply(self, output: Output, pixels: Any, settings: tuple[Any, ...], device: str) -> Any:
+        if self._spec.inputs.stored_units:
+            settings = (settings[0], None, None)
         if type(pixels) is not np.ndarray:
             if is_instance(pixels, "xarray", "DataArray", "Dataset"):
                 return self._apply_labelled(output, pixels, settings, device)
@@ -187,7 +190,11 @@ class Model(Displayed):
         # Imported here so that reading, saving and inspecting a model do not wait for Numba.
         from bayesmap.arrays.decider import Decider
 
-        return Decider(self._spec, bands, device)
+        spec = self._spec
+        if spec.inputs.stored_units and any(band.is_scaled for band in bands):
+            # Here the scale leads back to stored values, from those that xarray has decoded.
+            spec = replace(spec, inputs=replace(spec.inputs, stored_units=False))
+        return Decider(spec, bands, device)
 
 
 def _as_numpy(pixels: Any) -> Any:

@@ -12,7 +12,6 @@ import numpy as np
 from bayesmap.arrays.decider import Decider
 from bayesmap.arrays.storage import is_instance
 from bayesmap.theory.spec import ModelSpec
-from bayesmap_kernels.validity import valid_pixels
 
 Output = Literal["labels", "posteriors", "discriminants"]
 
@@ -101,11 +100,7 @@ class Prediction:
 
     def _compute(self, pixels: Any, valid: Any) -> Any:
         if self.output == "discriminants":
-            used = pixels if self.rows is None else pixels[list(self.rows)]
-            if self.nodata:
-                present = valid_pixels(used, self.nodata)
-                valid = present if valid is None else valid & present
-            return self.decider.discriminants(used, valid)
+            return self.decider.discriminants(pixels, valid, nodata=self.nodata, rows=self.rows)
         layers = () if self.output == "labels" else (self.output,)
         decided = self.decider.decide(pixels, valid, layers, nodata=self.nodata, rows=self.rows)
         return decided.layers[self.output] if layers else decided.labels

@@ -14,14 +14,14 @@ PerBand = float | Sequence[float | None] | None
 
 
 class Storage(NamedTuple):
-    """What is known of an array. Each setting is None, one number, or a tuple with one per band.
+    """What is known of an array. Each setting is None, one value, or a tuple with one per band.
 
     It is hashable, and cheap to build, since every call to `predict` looks it up.
     """
 
     bands: int | tuple[Band, ...]
     """How many there are or, if they have names, what they are."""
-    integers: bool
+    integers: Any
     nodata: Any
     scale: Any
     offset: Any
@@ -33,14 +33,16 @@ class Storage(NamedTuple):
     def resolve(self, inputs: Inputs) -> tuple[tuple[int, ...], tuple[Band, ...], tuple[Any, ...]]:
         """For each band that the model uses: its position, its units and its nodata value."""
         offered = self.offered
-        rows = match_bands(inputs, offered)
-        nodata, scales, offsets = (
+        rows = _match_bands(inputs, offered)
+        integers, nodata, scales, offsets = (
             _pick(getattr(self, name), name, len(offered), rows)
-            for name in ("nodata", "scale", "offset")
+            for name in ("integers", "nodata", "scale", "offset")
         )
         bands = []
-        for trained, scale, offset in zip(inputs.used_bands, scales, offsets, strict=True):
-            bare = self.integers and scale is None and offset is None
+        for trained, whole, scale, offset in zip(
+            inputs.used_bands, integers, scales, offsets, strict=True
+        ):
+            bare = whole and scale is None and offset is None
             if bare and trained.is_scaled and not inputs.stored_units:
                 raise InputError(
                     "The model was trained on scaled values, but these are integers with no "
@@ -53,7 +55,7 @@ class Storage(NamedTuple):
         return rows, tuple(bands), nodata
 
 
-def match_bands(inputs: Inputs, offered: Sequence[Band]) -> tuple[int, ...]:
+def _match_bands(inputs: Inputs, offered: Sequence[Band]) -> tuple[int, ...]:
     try:
         return inputs.match(offered)
     except InputError as error:

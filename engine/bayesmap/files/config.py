@@ -71,6 +71,7 @@ class Config:
             classes = self._with_unlisted_priors(spec.classes, entries)
             for position, index in entries.items():
                 classes[position] = _laid_over(classes[position], self.classes[index])
+            _check_new_ids(classes, entries)
             if self.decision is None:
                 decision = _renamed(spec.decision, spec.classes, classes)
             else:
@@ -148,8 +149,8 @@ def read_classes(entries: Sequence[dict[str, Any]]) -> tuple[ClassConfig, ...]:
             if 0 in box[2:]:
                 message = "A box is [column, row, width, height]. Give it a size of 1 or more."
                 raise InputError(message, ("classes", index, "boxes", position))
-        settings = (entry.get(word) for word in ("id", "name", "color", "prior"))
-        classes.append(replace(ClassConfig(*settings), boxes=boxes))
+        settings = {word: entry[word] for word in ("id", "name", "color", "prior") if word in entry}
+        classes.append(ClassConfig(**settings, boxes=boxes))
     return tuple(classes)
 
 
@@ -163,7 +164,7 @@ def check_all_or_none(entries: Sequence[dict[str, Any]], word: str, key: Key) ->
 def build_decision(entry: dict[str, Any], classes: Sequence[Signature]) -> Decision:
     """A file's `decision` for these classes, without solved weights."""
     actions = [as_record(action, "name") for action in entry.get("actions", ())]
-    rejects = {
+    rejects: dict[str, dict[str, Any]] = {
         kind: {"name": kind} | as_record(entry["reject"][kind], "level")
         for kind in ("outlier", "ambiguous")
         if kind in entry.get("reject", ())
@@ -224,6 +225,16 @@ def _laid_over(signature: Signature, entry: ClassConfig) -> Signature:
     given = {word: getattr(entry, word) for word in ("id", "color", "prior")}
     given["name"] = entry.name if _is_unnamed(signature) else None
     return replace(signature, **{word: value for word, value in given.items() if value is not None})
+
+
+def _check_new_ids(classes: Sequence[Signature], entries: dict[int, int]) -> None:
+    """An entry's id may be that of a class which the config leaves alone."""
+    owners = {each.id: each.name for index, each in enumerate(classes) if index not in entries}
+    for position, index in entries.items():
+        code, name = classes[position].id, classes[position].name
+        if owners.setdefault(code, name) != name:
+            message = f"'{owners[code]}' and '{name}' would both have id {code}. Change one."
+            raise InputError(message, ("classes", index, "id"))
 
 
 def _renamed(decision: Decision, old: Sequence[Signature], new: Sequence[Signature]) -> Decision:

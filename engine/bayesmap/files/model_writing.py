@@ -56,7 +56,7 @@ def own_statistics(path: Path) -> Path | None:
 
 
 def remove_if_unused(statistics: Path) -> None:
-    """Remove a replaced model's `.npz`, unless a copy of that model in the folder still names it."""
+    """Remove a replaced model's `.npz`, unless a copy of the model in its folder names it."""
     tail = "".join(statistics.suffixes[-2:]).encode()
     with contextlib.suppress(OSError, InputError):
         stem = statistics.name[: -len(tail)]

@@ -199,6 +199,9 @@ class Record(Shape):
             return "A comma ends a value: write numbers with a decimal point."
         if item is None and ":" in written:
             return "Put a space after the colon."
+        for name, shape in self.fields.items():
+            if isinstance(shape, Record) and fold_key(written) in shape.fields:
+                return f"Indent it under `{name}`."
         return suggest(written[:60], self.fields)
 
     def _schema(self) -> Schema:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,7 +33,9 @@ _CONSTANTS = {"": None, "~": None} | {
 }
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "seq", "map")}
 _BARE_COLOUR = re.compile(r":\s*(#(?:[0-9a-fA-F]{6}|[0-9a-fA-F]{3}(?=\s*(?:[,}]|$))))\b")
-_BARE_PATTERN = re.compile(r"(?:^|[\s\[,])(\*[^\s,\]]*|[^\s,\[{]{0,200}\{\w+\}[^\s,\]]*)")
+_BARE_PATTERN = re.compile(
+    r"(?:^|[\s\[,])(\*\w*[^\w\s,\]}-][^\s,\]]*|[^\s,\[{]{0,200}\{\w+\}[^\s,\]]*)"
+)
 
 
 @dataclass(frozen=True)
@@ -106,8 +108,8 @@ def parse_yaml(content: bytes, path: Path) -> Document:
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise InputError(
-            f"{path}, line {line}: This is not UTF-8 text ({error.reason}). Check that it is the "
-            "right file, and save it as UTF-8."
+            f"{path}, line {line}: This is not UTF-8 text. Check that it is the right file, and "
+            "save it as UTF-8."
         ) from None
 
 
@@ -120,7 +122,7 @@ def dump_yaml(value: Any) -> str:
 
 class _Builder:
     def __init__(self, content: bytes, path: Path) -> None:
-        self._next = yaml.CBaseLoader(content).get_event
+        self._next: Callable[[], Any] = yaml.CBaseLoader(content).get_event
         self._text = content.decode(errors="replace").splitlines()  # only for hints
         self._path = path
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -128,61 +130,60 @@ class _Builder:
         self.lines: dict[Key, int] = {}
 
     def document(self) -> Any:
-        values = []
+        value = None
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
             self._spend(1, event)
-            if isinstance(event, yaml.NodeEvent) and (value := self._node(event, ())) is not None:
-                values.append(value)
-                if len(values) > 1:
-                    raise self._refusal(event, "A second document starts here. Remove the `---`.")
-        return values[0] if values else None
+            if isinstance(event, yaml.CollectionStartEvent) and value is not None:
+                raise self._refusal(event, "A second document starts here. Remove the `---`.")
+            if isinstance(event, yaml.NodeEvent):
+                value = self._node(event, ()) or value
+        return value
 
     def _node(self, event: Any, key: Key) -> Any:
         if type(event) is yaml.AliasEvent:
-            return self._alias(event)
+            return self._alias(event, key)
+        value: Any
         before = self._count
         self._spend(1, event)
         if type(event) is yaml.ScalarEvent:
             value = event.value if event.style else _CONSTANTS.get(event.value, event.value)
-        elif len(key) >= MAX_DEPTH:
-            raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
-        elif type(event) is yaml.SequenceStartEvent:
-            value = self._sequence(event, key)
+            # Long text counts for more, or a few aliases of it could stand for gigabytes.
+            self._count += len(event.value) // 64
         else:
-            value = self._mapping(key)
+            self._check_depth(len(key) + 1, event)
+            is_list = type(event) is yaml.SequenceStartEvent
+            value = self._sequence(key) if is_list else self._mapping(key)
         if event.tag and event.tag not in _PLAIN_TAGS:
             raise self._refusal(event, f"Tags are not supported. Remove '{event.tag}'.")
         if event.anchor:
             self._anchors[event.anchor] = value, self._count - before
         return value
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, key: Key) -> Any:
         if event.anchor not in self._anchors:
             message = f"No complete anchor &{event.anchor} comes before *{event.anchor}."
             raise self._refusal(event, f"{message} If this is a pattern, put it in quotes.")
         value, size = self._anchors[event.anchor]
         self._spend(size, event)
-        if size > MAX_DEPTH and _depth(value) > MAX_DEPTH:
-            raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
+        self._check_depth(len(key) + _depth(value), event)
         return value
 
-    def _sequence(self, start: Any, key: Key) -> list[Any]:
+    def _sequence(self, key: Key) -> list[Any]:
         items: list[Any] = []
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
+        while not isinstance(event := self._next(), yaml.SequenceEndEvent):
             place = (*key, len(items))
-            if type(event) is not yaml.ScalarEvent or not start.flow_style:
-                self.lines[place] = event.start_mark.line + 1
+            self.lines[place] = _line(event)
             items.append(self._node(event, place))
         return items
 
     def _mapping(self, key: Key) -> dict[str, Any]:
         entries: dict[str, Any] = {}
         merged: dict[str, Any] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
+        while not isinstance(event := self._next(), yaml.MappingEndEvent):
             if type(event) is not yaml.ScalarEvent:
                 raise self._refusal(event, "A key must be plain text. Put this one in quotes.")
             self._spend(1, event)
-            place, line = (*key, fold_key(event.value)), event.start_mark.line + 1
+            place, line = (*key, fold_key(event.value)), _line(event)
             if place in self.lines:
                 message = f"'{event.value}' was already given on line {self.lines[place]}."
                 raise self._refusal(event, f"{message} Keep one.")
@@ -202,6 +203,10 @@ class _Builder:
             raise self._refusal(event, "`<<` merges mappings. Give the alias of one.")
         return {name: item for source in reversed(sources) for name, item in source.items()}
 
+    def _check_depth(self, depth: int, event: Any) -> None:
+        if depth > MAX_DEPTH:
+            raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
+
     def _spend(self, count: int, event: Any) -> None:
         self._count += count
         if self._count > MAX_VALUES:
@@ -216,14 +221,14 @@ class _Builder:
         return line[mark.column : mark.column + 200]
 
     def _refusal(self, event: Any, message: str) -> InputError:
-        return InputError(f"{self._path}, line {event.start_mark.line + 1}: {message}")
+        return InputError(f"{self._path}, line {_line(event)}: {message}")
 
     def syntax_error(self, error: Any) -> InputError:
         """The parser stops after the mistake, so the usual ones are looked for up to there."""
         last = min(error.problem_mark.line, len(self._text) - 1)
         first = error.context_mark.line if "flow" in (error.context or "") else last
-        for number in range(first, min(last, first + 100) + 1):
-            if hint := _usual_mistake(self._text[number][:2000]):
+        for number in range(max(0, last - 20), last + 1):
+            if hint := _usual_mistake(self._text[number][:2000], is_last=number == last):
                 return InputError(f"{self._path}, line {number + 1}: {hint}")
         opened = f" in the brackets opened on line {first + 1}" * (first < last)
         return InputError(
@@ -232,11 +237,20 @@ class _Builder:
         )
 
 
-def _usual_mistake(line: str) -> str | None:
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
+def _usual_mistake(line: str, is_last: bool) -> str | None:
+    """A bare colour comments out the end of its line, so only that upsets a later one."""
+    bare = re.sub(r"\"[^\"]*\"|'[^']*'", "", line)
+    if found := _BARE_COLOUR.search(bare):
+        return _take_quotes(found[1])
+    if not is_last:
+        return None
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "YAML is indented with spaces. Replace the tab."
-    bare = re.sub(r"\"[^\"]*\"|'[^']*'", "", line)
-    if found := _BARE_COLOUR.search(bare) or _BARE_PATTERN.search(bare.partition(" #")[0]):
+    if found := _BARE_PATTERN.search(bare.partition(" #")[0]):
         return _take_quotes(found[1])
     if re.search(r'"[^"]*\\[^"]*"', line):
         return "A backslash in double quotes starts an escape. Use single quotes, or `/`."
