@@ -19,7 +19,7 @@ from bayesmap.files.vectors import Vectors
 from bayesmap.theory.gaussian import Floats
 
 REFERENCE = "reference"
-_DESIGN_COLUMNS = ("stratum", "weight", "share")
+_DESIGN_COLUMNS = ("stratum", "weight", "strat_area")  # A shapefile's names have ten letters.
 _FORMATS = {
     ".gpkg": ("GPKG", {}),
     ".geojson": ("GeoJSON", {}),
@@ -31,27 +31,29 @@ _FORMATS = {
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """For each point: its stratum, the pixels that it stands for, and its stratum's share of area."""
+    """One entry for each point."""
 
     strata: NDArray[np.generic]
     weights: Floats
-    shares: Floats | None
+    """The pixels that it stands for, of its stratum's average size."""
+    areas: Floats | None
+    """Its whole stratum's hectares, or pixels if those are unknown. It outlasts deleted rows."""
 
     @classmethod
     def from_points(cls, points: Vectors) -> Design | None:
         table = points.table
-        stratum, weight, share = map(table.find, _DESIGN_COLUMNS)
+        stratum, weight, area = map(table.find, _DESIGN_COLUMNS)
         is_single = shapely.get_num_coordinates(points.geometries) <= 1
         if not (stratum and weight and is_single.all()):
             return None
         strata = table.columns[stratum]
         gaps = strata == "" if strata.dtype == object else np.isnan(strata)
         _refuse_gaps(table, stratum, gaps)
-        weights, shares = table.numbers(weight), table.numbers(share) if share else None
-        for name, values in ((weight, weights), (share, shares)):
+        weights, areas = table.numbers(weight), table.numbers(area) if area else None
+        for name, values in ((weight, weights), (area, areas)):
             if name and values is not None:
                 _refuse_gaps(table, name, ~(np.isfinite(values) & (values > 0)))
-        return cls(strata, weights, shares)
+        return cls(strata, weights, areas)
 
 
 def _refuse_gaps(table: Table, column: str, gaps: NDArray[np.bool_]) -> None:
@@ -94,7 +96,7 @@ def write_points(path: Path, xs: Floats, ys: Floats, crs: CRS | None, design: De
             pyogrio.raw.write(
                 os.fspath(path),
                 shapely.to_wkb(shapely.points(xs, ys)),
-                [design.strata, design.weights, design.shares, np.full(len(xs), None)],
+                [design.strata, design.weights, design.areas, np.full(len(xs), None)],
                 [*_DESIGN_COLUMNS, REFERENCE],
                 layer="points",
                 driver=driver,

@@ -26,7 +26,10 @@ def inspection_page(result: Inspection, name: str, notes: Sequence[str], rule_fo
         name,
         tables.summary(result),
         markup.cards(tables.headlines(result)),
-        markup.bullets("Classes that will be confused", tables.mistakes(result)),
+        markup.bullets(
+            "Classes that will be confused" if result.confused else "Confusions",
+            tables.mistakes(result),
+        ),
         markup.table(tables.classes(result), colours),
         model_sections(spec, rule_for),
         markup.matrix(tables.confusion(result), colours, result.confusion),

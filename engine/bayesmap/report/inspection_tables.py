@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from typing import TYPE_CHECKING
 
-from bayesmap.report.tables import Headline, Listing, number, percent
+from bayesmap.report.tables import Headline, Listing, number, percent, rate
 
 if TYPE_CHECKING:
     from bayesmap.tasks.inspect import Inspection
@@ -38,9 +38,9 @@ def headlines(result: Inspection) -> list[Headline]:
     def figure(label: str, name: str, remark: str, is_share: bool = True) -> Headline:
         value, error = getattr(result, name), result.standard_errors[name]
         if error:
-            shown = percent(error, digits=2) if is_share else number(error, ".2g")
+            shown = rate(error) if is_share else number(error, ".2g")
             remark += f" (standard error {shown})"
-        return Headline(label, percent(value, digits=2) if is_share else number(value), remark)
+        return Headline(label, rate(value) if is_share else number(value, ".4g"), remark)
 
     lines = [figure("Expected error", "expected_error", "of pixels get a wrong class")]
     if decision.losses:
@@ -56,8 +56,8 @@ def headlines(result: Inspection) -> list[Headline]:
     if decision.rejects:
         lines.append(figure("Rejected", "rejected_share", "of pixels get no class"))
     if decision.rule == "min-error":
-        remark = f"by Chernoff; {percent(result.error_bound, digits=2)} by Bhattacharyya"
-        lines.append(Headline("Upper bound", percent(result.chernoff_bound, digits=2), remark))
+        remark = f"by Chernoff; {rate(result.error_bound)} by Bhattacharyya"
+        lines.append(Headline("Upper bound", rate(result.chernoff_bound), remark))
     return lines
 
 
@@ -72,6 +72,7 @@ def mistakes(result: Inspection) -> list[str]:
 
 def classes(result: Inspection) -> Listing:
     spec = result.spec
+    risk_form = ",.4f" if spec.loss_matrix.max() >= 0.1 else ".3g"
     columns = {
         "Class": [outcome.name for outcome in spec.outcomes],
         "Id": [str(outcome.id) for outcome in spec.outcomes],
@@ -79,7 +80,7 @@ def classes(result: Inspection) -> Listing:
         "Prior": [percent(prior) for prior in spec.priors],
         "Share of map": [percent(share) for share in result.shares],
         "Error": [percent(error, digits=2) for error in result.class_errors],
-        "Risk": [number(risk) for risk in result.class_risks],
+        "Risk": [number(risk, risk_form) for risk in result.class_risks],
     }
     if not any(each.samples for each in spec.classes):
         del columns["Training pixels"]
@@ -119,7 +120,7 @@ def pairs(result: Inspection) -> Listing:
             number(pair.bhattacharyya, ",.2f"),
             number(pair.jeffries_matusita, ".3f"),
             number(pair.transformed_divergence, ".3f"),
-            *(percent(b * (b >= 1e-12), digits=2) for b in (pair.error_bound, pair.chernoff_bound)),
+            *(percent(b, digits=2) for b in (pair.error_bound, pair.chernoff_bound)),
         ]
         for pair in closest
     ]

@@ -139,7 +139,7 @@ def _planes(spec: ModelSpec, rule_for: RuleFor) -> Iterator[Markup]:
     caption = f"The two {'features' if spec.projection else 'bands'} that separate best"
     yield _plane(pair, rule_for, (names[first], names[second]), caption)
     fisher = views.seen_through(spec, views.discriminant_plane(spec))
-    caption = "The two mixes of them all that spread the classes most (Fisher)"
+    caption = "Fisher's two best combinations of them all"
     yield _plane(fisher, rule_for, ("discriminant 1", "discriminant 2"), caption)
 
 

@@ -27,17 +27,19 @@ class Headline:
 
 
 def percent(share: float | None, margin: float | None = None, digits: int = 1) -> str:
-    """A share that is small but not zero keeps two significant digits."""
     if share is None or math.isnan(share):
         return UNKNOWN
-    if 0 < share < 10 ** -(digits + 1):
-        text = f"{100 * share:.2g}%" if share >= 1e-6 else f"{share:.1e}"
-    else:
-        text = f"{share:.{digits}%}"
+    least = 10 ** -(digits + 2)
+    text = f"<{least:.{digits}%}" if 0 < share < least / 2 else f"{share:.{digits}%}"
     return text if margin is None or math.isnan(margin) else f"{text} ± {100 * margin:.{digits}f}"
 
 
-def number(value: float | None, form: str = ".4g") -> str:
+def rate(share: float) -> str:
+    """A share whose size matters however small it is."""
+    return percent(share, digits=2) if share >= 1e-3 else f"{100 * share:.2g}%"
+
+
+def number(value: float | None, form: str = "g") -> str:
     return UNKNOWN if value is None or math.isnan(value) else format(value, form)
 
 

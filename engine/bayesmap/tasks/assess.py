@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,6 @@ from bayesmap.arrays.model import Model
 from bayesmap.errors import InputError
 from bayesmap.files.areas import Areas, Shapes, open_areas
 from bayesmap.files.grid import Grid
-from bayesmap.files.labels import UNLABELLED
 from bayesmap.files.points import Design, without_design
 from bayesmap.files.publishing import PathLike
 from bayesmap.files.samples import Samples, read_samples
@@ -29,7 +27,8 @@ from bayesmap.tasks.models import as_model
 from bayesmap.tasks.overview import Overview, Thinning
 from bayesmap.tasks.pages import Page, kernel_rule
 from bayesmap.tasks.pairing import Pairing
-from bayesmap.theory.accuracy import Integers, StratifiedSample
+from bayesmap.tasks.weighting import Weighting
+from bayesmap.theory.accuracy import Integers
 from bayesmap.theory.palette import colored
 
 
@@ -97,21 +96,14 @@ def _check_request(
 def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> Assessment:
     spec = model.spec
     samples = _samples_for(model, options)
-    pixels = samples.pixels
-    if (pixels % 1 == 0).all() and np.abs(pixels).max() < 2**53:
-        if (
-            not units.given()
-            and not spec.inputs.stored_units
-            and any(b.is_scaled for b in model.bands)
-        ):
-            raise InputError(
-                f"The model is in scaled units, but {options.reference} holds only whole numbers. "
-                "Give their --scale and --offset; --scale 1 takes them as they are."
-            )
-    scale, offset = (
-        each[0] if each and len(each) == 1 else each for each in (units.scale, units.offset)
-    )
-    decided = model.predict(pixels, scale=scale, offset=offset)
+    is_scaled = not spec.inputs.stored_units and any(band.is_scaled for band in model.bands)
+    if is_scaled and not units.given() and not (samples.pixels % 1).any():
+        raise InputError(
+            f"The model is in scaled units, but {options.reference} holds only whole numbers. "
+            "Give their --scale and --offset; --scale 1 takes them as they are."
+        )
+    given = {key: each[0] if len(each) == 1 else each for key, each in units.given().items()}
+    decided = model.predict(samples.pixels, **given)
     cells = count_pairs(decided.astype(np.int64), samples.codes)
     not_classes = {each.id for each in spec.outcomes[len(spec.classes) :]}
     labels = dict(enumerate(samples.classes))
@@ -157,21 +149,20 @@ def _assess_map(
     matrix, notes = _matrix(found.cells, pairing), list(_skip_notes(reference, found))
     notes += _pairing_notes(pairing)
 
-    mapped, sample = np.zeros(len(matrix)), None
+    mapped, weighting = np.zeros(len(matrix)), None
     for value, area in found.census.areas.items():
         mapped[pairing.rows[value]] = area
     if design and isinstance(reference, Shapes):
-        sample, strata = _designed_sample(design, reference.codes, found, pairing, mapped.sum())
-        notes += _design_notes(sample, strata)
+        weighting = Weighting.by_design(
+            design, reference.codes, found.points, pairing, mapped.sum()
+        )
     elif options.stratified:
-        sample = StratifiedSample.from_matrix(matrix, mapped)
-        notes += _design_notes(sample, [pair.name for pair in pairing.pairs])
+        weighting = Weighting.by_map_classes(matrix, mapped, pairing)
         if not reference.only_points:
             notes.append("The intervals hold only if each reference pixel was drawn on its own.")
-    hectares = 1e-4 if classes.ground else math.nan
-    result = Assessment.of(
-        pairing.pairs, matrix, notes, sample, mapped if whole_map else None, hectares
-    )
+    result = Assessment.of(pairing.pairs, matrix, notes)
+    if whole_map:
+        result = result.with_areas(mapped, weighting, in_hectares=classes.ground is not None)
     return result, Overview.from_pieces(found.pieces) if thinning else None
 
 
@@ -189,42 +180,6 @@ def _matrix(cells: Counter[tuple[int, int]], pairing: Pairing) -> Integers:
     for (value, code), count in cells.items():
         matrix[pairing.rows[value], pairing.columns[code]] += count
     return matrix
-
-
-def _designed_sample(
-    design: Design, codes: Integers, found: Comparison, pairing: Pairing, total_area: float
-) -> tuple[StratifiedSample, list[str]]:
-    """The points in the strata that they were drawn from, which may be another map's classes."""
-    values, firsts, strata = np.unique(design.strata, return_index=True, return_inverse=True)
-    used = np.array(list(found.points))
-    ids, pixel_areas = zip(*found.points.values(), strict=True)
-    count = len(values)
-    labelled = np.bincount(strata[codes != UNLABELLED], minlength=count)
-    on_map = np.bincount(strata[used], minlength=count)
-    # An unlabelled point leaves its area to the others in its stratum. A labelled one that is off
-    # the map shows that part of its stratum is.
-    sizes = np.where(labelled > 0, on_map / np.maximum(labelled, 1), 1)
-    sizes *= np.bincount(strata, design.weights) if design.shares is None else design.shares[firsts]
-    sample = StratifiedSample(
-        strata[used],
-        np.array([pairing.rows[value] for value in ids]),
-        np.array([pairing.columns[code] for code in codes[used]]),
-        np.ones(len(used), np.int64),
-        design.weights[used] * pixel_areas,
-        sizes / sizes.sum() * total_area,
-        len(pairing.pairs),
-    )
-    return sample, [f"{value:.0f}" if isinstance(value, float) else str(value) for value in values]
-
-
-def _design_notes(sample: StratifiedSample, strata: Sequence[str]) -> Iterator[str]:
-    if (missed := sample.unsampled).any():
-        names = ", ".join(name for name, out in zip(strata, missed, strict=True) if out)
-        share = sample.sizes[missed].sum() / sample.sizes.sum()
-        yield (
-            f"These strata have no reference, so the figures leave out their {100 * share:.3g}% "
-            f"of the map: {names}."
-        )
 
 
 def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bayesmap.arrays.display import Displayed
 from bayesmap.tasks.pairing import Pair
-from bayesmap.theory.accuracy import Accuracy, Integers, StratifiedSample
+from bayesmap.tasks.weighting import Weighting
+from bayesmap.theory.accuracy import Accuracy, Integers
 from bayesmap.theory.gaussian import Floats
 
 Figures = tuple[float | None, ...]
@@ -51,35 +52,33 @@ class Assessment(Displayed):
     mapped_areas: Figures | None = None
 
     @classmethod
-    def of(
-        cls,
-        pairs: Sequence[Pair],
-        matrix: Integers,
-        notes: Iterable[str],
-        sample: StratifiedSample | None = None,
-        mapped: Floats | None = None,
-        hectares: float = math.nan,
+    def of(cls, pairs: Sequence[Pair], matrix: Integers, notes: Iterable[str]) -> Assessment:
+        """From raw counts."""
+        return cls(tuple(pairs), matrix, notes=tuple(notes), **_accuracies(matrix, pairs))
+
+    def with_areas(
+        self, mapped: Floats, weighting: Weighting | None, in_hectares: bool
     ) -> Assessment:
-        """`mapped` is each row's area in any unit, and `hectares` is what that unit holds."""
-        shares = sample.proportions() if sample else matrix / matrix.sum()
-        accuracy = Accuracy.from_matrix(shares if sample else matrix)
-        no_class = [0.0 if pair.is_class else math.nan for pair in pairs]
-        extra: dict[str, Any] = {}
-        if mapped is not None:
-            extra["mapped_shares"] = _figures(mapped / mapped.sum())
-            extra["mapped_areas"] = _figures(mapped * hectares)
-        if sample:
-            margins, total = sample.margins(), sample.sizes[~sample.unsampled].sum() * hectares
-            extra["areas"] = _figures(shares.sum(0) * total)
-            extra["intervals"] = Intervals(
-                _figure(margins.overall),
-                *map(_figures, (margins.users + no_class, margins.producers, margins.shares)),
-                _figures(margins.shares * total),
-            )
-        users, producers = _figures(accuracy.users + no_class), _figures(accuracy.producers)
-        overall, kappa = accuracy.overall, _figure(accuracy.kappa)
-        return cls(
-            tuple(pairs), matrix, overall, kappa, users, producers, shares, tuple(notes), **extra
+        """With the area of each row in the whole map, and the figures weighted if a design is known."""
+        unit = 1.0 if in_hectares else math.nan
+        shares, areas = _figures(mapped / mapped.sum()), _figures(mapped * unit)
+        result = replace(self, mapped_shares=shares, mapped_areas=areas)
+        if weighting is None:
+            return result
+        cells, margins = weighting.sample.proportions(), weighting.sample.margins()
+        intervals = Intervals(
+            _figure(margins.overall),
+            _figures(margins.users, self.pairing),
+            _figures(margins.producers),
+            _figures(margins.shares),
+            _figures(margins.shares * weighting.area * unit),
+        )
+        return replace(
+            result,
+            notes=(*self.notes, *weighting.notes),
+            areas=_figures(cells.sum(0) * weighting.area * unit),
+            intervals=intervals,
+            **_accuracies(cells, self.pairing),
         )
 
     @property
@@ -146,5 +145,20 @@ def _figure(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _figures(values: Floats) -> Figures:
-    return tuple(map(_figure, values))
+def _figures(values: Floats, pairs: Sequence[Pair] = ()) -> Figures:
+    """With `pairs`, an action or a rejection has no figure."""
+    return tuple(
+        None if pairs and not pairs[at].is_class else _figure(value)
+        for at, value in enumerate(values)
+    )
+
+
+def _accuracies(cells: Floats | Integers, pairs: Sequence[Pair]) -> dict[str, Any]:
+    accuracy = Accuracy.from_matrix(cells)
+    return {
+        "overall_accuracy": accuracy.overall,
+        "kappa": _figure(accuracy.kappa),
+        "users_accuracy": _figures(accuracy.users, pairs),
+        "producers_accuracy": _figures(accuracy.producers),
+        "proportions": cells / cells.sum(),
+    }

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from bayesmap.errors import EmptyError, InputError, redact
+from bayesmap.errors import InputError, redact
 from bayesmap.files.ground import GroundArea, ground_area
 from bayesmap.files.handles import open_dataset
 from bayesmap.files.labels import check_class_count, check_id
@@ -33,7 +33,7 @@ _WORKING_BYTES = 64
 
 @dataclass
 class Census:
-    """The pixels of each id, and their area: square metres, or pixels where that is unknown."""
+    """The pixels of each id, and their area: hectares, or pixels where that is unknown."""
 
     pixels: Counter[int] = field(default_factory=Counter)
     areas: Counter[Any] = field(default_factory=Counter)
@@ -57,7 +57,7 @@ class ClassMap:
 
     def pixel_areas(self, window: Window) -> NDArray[np.float64]:
         """(h, w), in the units of a census."""
-        area = self.ground(window) if self.ground else 1.0
+        area = self.ground(window) / 10_000 if self.ground else 1.0
         return np.broadcast_to(area, (window.height, window.width))
 
     def census(self, window: Window, tile: Tile) -> Census:
@@ -68,11 +68,11 @@ class ClassMap:
         else:
             ids, counts = np.unique(labels[valid], return_counts=True)
         keys = self.checked(ids)
-        metres = self.pixel_areas(window)
-        if any(metres.strides):
-            areas = np.bincount(ids.searchsorted(labels[valid].ravel()), metres[valid].ravel())
+        sizes = self.pixel_areas(window)
+        if any(sizes.strides):
+            areas = np.bincount(ids.searchsorted(labels[valid].ravel()), sizes[valid].ravel())
         else:
-            areas = counts * metres[0, 0]
+            areas = counts * sizes[0, 0]
         return Census(*(Counter(dict(zip(keys, v.tolist(), strict=True))) for v in (counts, areas)))
 
     def checked(self, ids: NDArray[Any]) -> list[int]:
@@ -87,9 +87,6 @@ class ClassMap:
         others = sorted(set(found) - {each.id for each in self.legend})
         check_class_count(len(others), self.name)
         return colored([*self.legend, *(Outcome(value, str(value)) for value in others)])
-
-    def nothing_mapped(self) -> EmptyError:
-        return EmptyError(f"Every pixel of {self.name} is nodata. Check the map.")
 
 
 @contextmanager

@@ -26,8 +26,8 @@ class Comparison:
 
     cells: Counter[tuple[int, int]] = field(default_factory=Counter)
     """Pixels by the map's id and the reference's code."""
-    points: dict[int, tuple[int, float]] = field(default_factory=dict)
-    """By row of the reference: the map's id there, and the area of that pixel."""
+    points: dict[int, int] = field(default_factory=dict)
+    """By row of the reference: the map's id there."""
     on_nodata: int = 0
     overlapping: int = 0
     census: Census = field(default_factory=Census)
@@ -85,11 +85,10 @@ class Comparer:
         part.on_nodata = len(places) - len(ids)
         if ids.dtype not in (np.uint8, np.uint16):
             self.classes.checked(np.unique(ids))
-        part.cells = count_pairs(ids.astype(np.int64), codes)
+        ids = ids.astype(np.int64)
+        part.cells = count_pairs(ids, codes)
         if self.lists_points:
-            areas = self.classes.pixel_areas(window)[cover.rows[kept], cover.columns[kept]]
-            found = zip(ids.astype(np.int64).tolist(), areas.tolist(), strict=True)
-            part.points = dict(zip(cover.features[kept].tolist(), found, strict=True))
+            part.points = dict(zip(cover.features[kept].tolist(), ids.tolist(), strict=True))
 
     @staticmethod
     def _thinned(window: Window, tile: Tile, thinning: Thinning) -> Overview:

@@ -35,7 +35,7 @@ def kernel_rule(spec: ModelSpec) -> Rule:
 
 @dataclass(frozen=True)
 class Page:
-    """A report that is yet to be written. It goes to outsiders, so it names files without folders."""
+    """A report yet to be written. It goes to outsiders, so it names files without folders."""
 
     path: str
     overwrite: bool

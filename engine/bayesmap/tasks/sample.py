@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -12,13 +12,14 @@ import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.arrays.display import Displayed
-from bayesmap.errors import InputError
+from bayesmap.errors import EmptyError, InputError
 from bayesmap.files.points import Design, check_format, write_points
 from bayesmap.files.publishing import PathLike, Publication, check_destination
 from bayesmap.options import RunOptions, SampleOptions, refuse_unknown
 from bayesmap.tasks.class_maps import Census, ClassMap, open_class_map
 from bayesmap.theory.accuracy import Integers, allocate
 from bayesmap.theory.decision import Outcome
+from bayesmap.theory.gaussian import Floats
 from bayesmap.tiling.mapping import map_windows
 
 Order = tuple[Window, dict[int, Integers]]
@@ -33,7 +34,7 @@ class Stratum:
     hectares: float | None
     points: int
     weight: float
-    """The pixels that each point stands for."""
+    """The pixels that each point stands for, on average."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class SampleSummary(Displayed):
 def sample(map: PathLike, output: PathLike, **keywords: Any) -> SampleSummary:
     """Draw `count` pixel centres, at random within each value of a map, and write them as points.
 
-    Each has its `stratum` (the map's id), `weight`, the stratum's `share` of the area, and an empty
+    Each has its `stratum` (the map's id), `weight`, the stratum's area `strat_area` and an empty
     `reference` for the true class. They are shuffled, so any first part is a valid sample too.
     """
     refuse_unknown(keywords, SampleOptions, RunOptions)
@@ -70,30 +71,33 @@ def sample(map: PathLike, output: PathLike, **keywords: Any) -> SampleSummary:
     random = np.random.default_rng(options.seed)
     with open_class_map(map) as classes:
         check_destination(output, options.overwrite, classes.scene.files)
-        windows, total = classes.windows(), Census()
-        parts: list[Census] = []
-        work = partial(_count, classes)
-        map_windows(
-            work, windows, lambda _, part: parts.append(part), run, "Counting", ordered=True
-        )
+        windows = classes.windows()
+        parts, total = _gather(partial(_count, classes), windows, run, "Counting"), Census()
         for part in parts:
             total.add(part)
         if not total.pixels:
-            raise classes.nothing_mapped()
+            raise EmptyError(f"Every pixel of {classes.name} is nodata. Check the map.")
         present = [each for each in classes.outcomes(total.pixels) if total.pixels[each.id]]
         strata = _strata(present, total, options, classes.ground is not None)
-        found: list[Integers] = []
-        orders, work = _orders(strata, windows, parts, random), partial(_locate, classes)
-        map_windows(work, orders, lambda _, part: found.append(part), run, "Drawing", ordered=True)
-        with Publication(options.overwrite, classes.scene.files) as publication:
-            ids, rows, columns = random.permutation(np.concatenate(found, axis=1), axis=1)
-            grid = classes.scene.grid
-            xs, ys = grid.to_world(columns + 0.5, rows + 0.5)
-            design = _design(ids, strata, total)
-            write_points(publication.draft(output), xs, ys, grid.world_crs, design)
+        orders = _orders(strata, windows, parts, random)
+        found = _gather(partial(_locate, classes), orders, run, "Drawing")
+
+    ids, rows, columns, sizes = random.permutation(np.concatenate(found, axis=1), axis=1)
+    grid, design = classes.scene.grid, _design(ids.astype(np.int64), sizes, strata)
+    xs, ys = grid.to_world(columns + 0.5, rows + 0.5)
+    with Publication(options.overwrite, classes.scene.files) as publication:
+        write_points(publication.draft(output), xs, ys, grid.world_crs, design)
     drawn = len(ids)
     notes = [f"The map has only {drawn:,} valid pixels; all were taken."] * (drawn < options.count)
     return SampleSummary(os.fspath(output), strata, tuple(notes))
+
+
+def _gather(
+    work: Callable[[Any], Any], items: Sequence[Any], run: RunOptions, title: str
+) -> list[Any]:
+    results: list[Any] = []
+    map_windows(work, items, lambda _, result: results.append(result), run, title, ordered=True)
+    return results
 
 
 def _count(classes: ClassMap, window: Window) -> Census:
@@ -114,7 +118,7 @@ def _strata(
     points = allocate(count, pixels, areas, options.min_per_class)
     rows = zip(outcomes, pixels.tolist(), areas.tolist(), points.tolist(), strict=True)
     return tuple(
-        Stratum(each.id, each.name, size, area / 10_000 if has_area else None, drawn, size / drawn)
+        Stratum(each.id, each.name, size, area if has_area else None, drawn, size / drawn)
         for each, size, area, drawn in rows
     )
 
@@ -136,19 +140,25 @@ def _orders(
     return [(windows[index], wanted[index]) for index in sorted(wanted)]
 
 
-def _locate(classes: ClassMap, order: Order) -> Integers:
-    """(3, points): their ids, rows and columns."""
+def _locate(classes: ClassMap, order: Order) -> Floats:
+    """(4, points): their ids, rows, columns and pixels' areas."""
     window, wanted = order
-    pixels, valid = classes.scene.read(window)
+    (pixels, valid), areas = classes.scene.read(window), classes.pixel_areas(window)
     found = []
     for value, ranks in wanted.items():
         inside = pixels[0] == value if valid is None else (pixels[0] == value) & valid
         rows, columns = np.divmod(np.flatnonzero(inside)[ranks], window.width)
-        found.append([np.full(len(ranks), value), rows + window.row_off, columns + window.col_off])
+        place = rows + window.row_off, columns + window.col_off
+        found.append([np.full(len(ranks), value), *place, areas[rows, columns]])
     return np.concatenate(found, axis=1)
 
 
-def _design(ids: Integers, strata: Sequence[Stratum], census: Census) -> Design:
-    weights, total = {each.id: each.weight for each in strata}, census.areas.total()
-    values = np.array([(weights[value], census.areas[value] / total) for value in ids.tolist()])
-    return Design(ids, *values.T.copy())
+def _design(ids: Integers, sizes: Floats, strata: Sequence[Stratum]) -> Design:
+    """Pixels were drawn with equal chances, so a larger one stands for more ground."""
+    weights, areas = np.empty((2, len(ids)))
+    for stratum in strata:
+        inside = ids == stratum.id
+        relative = sizes[inside] / sizes[inside].max()
+        weights[inside] = stratum.weight * relative / relative.mean()
+        areas[inside] = stratum.hectares or stratum.pixels
+    return Design(ids, weights, areas)

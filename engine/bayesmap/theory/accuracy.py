@@ -15,6 +15,7 @@ from bayesmap.theory.gaussian import Floats
 
 Integers = NDArray[np.int64]
 Z_95 = 1.96
+OFF_THE_MAP = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ class StratifiedSample:
 
     strata: Integers
     mapped: Integers
+    """OFF_THE_MAP where the map has no value: such observations tell how much of a stratum it has."""
     true: Integers
     counts: Integers
     weights: Floats
@@ -75,13 +77,16 @@ class StratifiedSample:
     def proportions(self) -> Floats:
         """(classes, classes): the estimated share of the area in each cell of the matrix."""
         matrix = np.zeros((self.classes, self.classes))
-        np.add.at(matrix, (self.mapped, self.true), self.counts * self._areas())
+        np.add.at(matrix, (self.mapped, self.true), self._totals_on_the_map())
         return matrix / matrix.sum()
 
+    def area_on_the_map(self) -> float:
+        return float(self._totals_on_the_map().sum())
+
     def margins(self) -> Margins:
-        right, everything = self.mapped == self.true, np.ones(len(self.counts), bool)
+        right, everything = self.mapped == self.true, self.mapped != OFF_THE_MAP
         rows = [self.mapped == index for index in range(self.classes)]
-        columns = [self.true == index for index in range(self.classes)]
+        columns = [everything & (self.true == index) for index in range(self.classes)]
         return Margins(
             self._margin(right, everything),
             np.array([self._margin(right & row, row) for row in rows]),
@@ -96,6 +101,9 @@ class StratifiedSample:
         """The area that one observation of each entry stands for."""
         totals = self._per_stratum(self.counts * self.weights)
         return self.sizes[self.strata] * self.weights / totals[self.strata]
+
+    def _totals_on_the_map(self) -> Floats:
+        return self.counts * self._areas() * (self.mapped != OFF_THE_MAP)
 
     def _margin(self, part: NDArray[np.bool_], whole: NDArray[np.bool_]) -> float:
         """For the ratio of the area where `part` holds to the area where `whole` does."""
