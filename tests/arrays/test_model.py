@@ -148,6 +148,16 @@ def test_dask_is_lazy_for_any_chunking(chunks):
         assert np.array_equal(lazy.compute(), eager, equal_nan=True)
 
 
+def test_dask_never_loads_a_band_that_is_not_used():
+    def load(block, block_id):
+        assert block_id[0] != 1
+        return block
+
+    pixels = da.from_array(PIXELS[[2, 0, 0, 1]], (1, 4, 4)).map_blocks(load, meta=PIXELS[:0])
+    labels = with_inputs([Band()] * 4, used=(2, 3, 0)).predict(pixels)
+    assert np.array_equal(labels.compute(), expected(PIXELS))
+
+
 def test_lazy_predictions_of_different_models_or_settings_stay_apart():
     pixels, other = da.from_array(PIXELS), Model(normal_model(*random_classes(1, 4, 3)))
     lazy = [MODEL.predict(pixels), MODEL.predict(pixels, scale=2), other.predict(pixels)]
@@ -158,6 +168,7 @@ def test_lazy_predictions_of_different_models_or_settings_stay_apart():
 @pytest.mark.parametrize("slab_pixels", [4, 25])
 def test_separate_bands_are_stacked_piece_by_piece(monkeypatch, slab_pixels):
     monkeypatch.setattr(prediction, "_SLAB_BYTES", slab_pixels * 3 * 8)
+    assert np.array_equal(MODEL.predict(PIXELS[:, :, 1:]), expected(PIXELS)[:, 1:])
     pixels = da.from_array(PIXELS, (1, -1, -1))
     assert np.array_equal(MODEL.predict(pixels).compute(), expected(PIXELS))
     assert np.array_equal(MODEL.discriminants(pixels).compute(), MODEL.discriminants(PIXELS))

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
+from unicodedata import normalize
 
 import jsonschema
 import numpy as np
@@ -206,7 +207,7 @@ def test_any_wrong_value_gives_a_model_or_a_message(tmp_path_factory, place, wro
 @given(
     st.integers(0, 1000),
     st.sampled_from([1e-150, 1e-7, 1, 1e100]),
-    st.text(min_size=1).filter(lambda name: name == name.strip() and name != "b")
+    st.text(min_size=1).filter(lambda name: name == normalize("NFC", name.strip()) != "b")
     | st.sampled_from(["null", "True", "007", "1e3", "#x", "a: b", "<<", "~", "*a", "1_000"]),
 )
 def test_any_model_reloads_exactly(tmp_path_factory, seed, unit, name):

@@ -54,6 +54,8 @@ def test_an_error_is_placed_at_as_much_of_its_key_as_the_file_holds(read):
         ("scenes: [a.tif, *.tif]\n", r'line 1: .*quotes: "\*.tif"'),
         ("scenes: *tif\n", r"line 1: .*quotes"),
         ("a: 1\noutput: {name}.tif\n", r'line 2: .*quotes: "{name}.tif"'),
+        ("a:\xa01\nb: 2\n", r"line 1: .*no-break space"),
+        ("```yaml\na: 1\n```", r"line 1: .*Markdown"),
         ("a:\n\tb: 1\n", r"line 2: .*tab"),
         ('a: "C:\\data\\x.tif"\n', r"line 1: .*single quotes"),
         ("a: 1\nb: 2\nA: 3\n", r"line 3: 'A' was already given on line 1"),
@@ -81,11 +83,12 @@ def chain(link, count):
         ("[" * 1_000_000, "nesting"),
         (chain(lambda n: f"[*a{n}]", 400), "nesting"),
         (chain(lambda n: f"[{f'*a{n},' * 9}]", 12), "150,000 values"),
-        ("a: &a " + "x" * 100_000 + "\nb: [" + "*a," * 10_000 + "]", "150,000 values"),
+        ("a: &a " + "x" * 9000 + "\nb: [" + "*a," * 10_000 + "]", "150,000 values"),
+        ("? " + "x" * 10_001, "10,000 characters"),
         ("[" + "1," * yaml_text.MAX_VALUES + "]", "150,000 values"),
         ("#" * (yaml_text.MAX_BYTES + 1), "4 MiB"),
     ],
-    ids=["depth", "alias depth", "alias bomb", "aliased text", "values", "bytes"],
+    ids=["depth", "alias depth", "alias bomb", "aliased text", "text", "values", "bytes"],
 )
 def test_limits(read, text, message):
     with pytest.raises(InputError, match=message):

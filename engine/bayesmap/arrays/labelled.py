@@ -78,7 +78,7 @@ class Labelled:
         if self.dimension is not None:
             first = self.arrays[0].transpose(self.dimension, ...)
             return self._wrapped(prediction.of_stack(first.data), first, prediction)
-        used = [self.arrays[row] for row in prediction.rows or range(len(self.arrays))]
+        used = prediction.used(self.arrays)
         if len({array.dims for array in used}) > 1:
             # Such as elevation beside a time series.
             order = max(used, key=lambda array: array.ndim).dims

@@ -179,7 +179,6 @@ class Model(Displayed):
 
         rows, bands, nodata = storage.resolve(self._spec.inputs)
         return Prediction(
-            self._spec,
             self._decider(bands, RunOptions(device=device).device),
             output,
             None if rows == tuple(range(len(storage.offered))) else rows,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -15,21 +16,24 @@ from bayesmap.theory.spec import ModelSpec
 
 Output = Literal["labels", "posteriors", "discriminants"]
 
-_SLAB_BYTES = 1 << 20
-"""Separate bands are stacked this much at a time, so that the copy stays in the cache."""
+_SLAB_BYTES = 1 << 19
+"""Pixels that must be gathered are copied this much at a time, so that they stay in the cache."""
 
 
 @dataclass(frozen=True)
 class Prediction:
     """A picklable function of pixels, bands first."""
 
-    spec: ModelSpec
     decider: Decider
     output: Output
     rows: tuple[int, ...] | None
     """The positions of the used bands, or None if they are all there is, in order."""
     nodata: tuple[float | None, ...] | None
     """Per used band."""
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.decider.spec
 
     @property
     def dtype(self) -> np.dtype:
@@ -46,16 +50,23 @@ class Prediction:
     def fill(self) -> float:
         return self.spec.nodata if self.output == "labels" else math.nan
 
+    def used(self, bands: Any) -> list[Any]:
+        """Of one item per band, those that the model uses, in its order."""
+        return [bands[row] for row in self.rows or range(len(bands))]
+
     def of_stack(self, pixels: Any) -> Any:
         """For one array of every band."""
-        if type(pixels) is np.ndarray or hasattr(pixels, "__cuda_array_interface__"):
+        if type(pixels) is np.ndarray:
+            if pixels.nbytes > _SLAB_BYTES and not _flattens(pixels):
+                return self.of_planes(*self.used(pixels))
+            return self._compute(pixels, None)
+        if hasattr(pixels, "__cuda_array_interface__"):
             return self._compute(pixels, None)
         if is_instance(pixels, "dask.array", "Array"):
             return self._lazily(pixels)
-        mask = np.ma.getmaskarray(pixels)
-        valid = ~(mask if self.rows is None else mask[list(self.rows)]).any(axis=0)
-        result = np.asarray(self._compute(np.ma.getdata(pixels, subok=False), np.asarray(valid)))
-        return self._masked(result)
+        if np.ma.isMaskedArray(pixels):
+            return self._masked(pixels)
+        return self.of_stack(np.asarray(pixels))
 
     def of_planes(self, *planes: Any) -> Any:
         """For an array per used band. They may differ in type."""
@@ -63,24 +74,44 @@ class Prediction:
             return self._blockwise(self.of_planes, planes, first_axis=1)
         nodata = self.nodata and tuple(map(_as_stored, self.nodata, planes))
         stacked = replace(self, rows=None, nodata=nodata)
-        if any(isinstance(plane, np.ma.MaskedArray) for plane in planes):
-            return stacked.of_stack(np.ma.stack(planes))
+        if any(map(np.ma.isMaskedArray, planes)):
+            return stacked._masked(np.ma.stack(planes))
         if hasattr(planes[0], "__cuda_array_interface__"):
-            return stacked.of_stack(np.stack(planes))  # CuPy takes this call over
-        result = np.empty((*self.class_axis, *planes[0].shape), self.dtype)
-        size = _SLAB_BYTES // (len(planes) * np.result_type(*planes).itemsize)
-        for slab in _slabs(planes[0].shape, size):
-            place = (slice(None),) * len(self.class_axis) + slab
-            result[place] = stacked.of_stack(np.stack([plane[slab] for plane in planes]))
+            return stacked._compute(np.stack(planes), None)  # CuPy takes np.stack over
+        dtype, shape = np.result_type(*planes), planes[0].shape
+        result = np.empty((*self.class_axis, *shape), self.dtype)
+        for slab in _slabs(shape, _SLAB_BYTES // (len(planes) * dtype.itemsize)):
+            pixels = np.array([plane[slab] for plane in planes], dtype)
+            result[(slice(None),) * len(self.class_axis) + slab] = stacked._compute(pixels, None)
         return result
 
-    def _lazily(self, pixels: Any) -> Any:
-        if pixels.numblocks[0] == 1:
-            return self._blockwise(self.of_stack, [pixels], first_axis=0)
-        # This way, bands that the model does not use are never loaded.
-        return self.of_planes(*(pixels[row] for row in self.rows or range(len(pixels))))
+    def _compute(self, pixels: Any, valid: Any) -> Any:
+        if self.output == "discriminants":
+            return self.decider.discriminants(pixels, valid, nodata=self.nodata, rows=self.rows)
+        layers = () if self.output == "labels" else (self.output,)
+        decided = self.decider.decide(pixels, valid, layers, nodata=self.nodata, rows=self.rows)
+        return decided.layers[self.output] if layers else decided.labels
 
-    def _blockwise(self, function: Any, sources: Sequence[Any], first_axis: int) -> Any:
+    def _masked(self, pixels: np.ma.MaskedArray) -> np.ma.MaskedArray:
+        hidden = np.any(self.used(np.ma.getmaskarray(pixels)), axis=0)
+        result = self._compute(np.asarray(pixels), np.asarray(~hidden))
+        missing = result == self.fill if self.output == "labels" else np.isnan(result)
+        return np.ma.MaskedArray(result, missing, fill_value=self.fill)
+
+    def _lazily(self, pixels: Any) -> Any:
+        if pixels.numblocks[0] > 1 and self.rows and len(self.rows) < len(pixels):
+            return self.of_planes(*self.used(pixels))  # so that unused bands are never loaded
+        return self._blockwise(self._of_blocks, [pixels], first_axis=0)
+
+    def _of_blocks(self, blocks: Sequence[Any]) -> Any:
+        """For the chunks of the band axis. Dask would copy them whole to join them, even one."""
+        if len(blocks) == 1:
+            return self.of_stack(blocks[0])
+        return self.of_planes(*self.used([plane for block in blocks for plane in block]))
+
+    def _blockwise(
+        self, function: Callable[..., Any], sources: Sequence[Any], first_axis: int
+    ) -> Any:
         """A Dask task per chunk of pixels. Axis 0 is the bands, and -1 the classes."""
         import dask.array as da
 
@@ -93,21 +124,15 @@ class Prediction:
             kept,
             *(argument for array in arrays for argument in (array, axes)),
             new_axes=new_axes,
-            concatenate=True,
             meta=np.empty_like(arrays[0]._meta, self.dtype, shape=(0,) * len(kept)),
             token=f"bayesmap-{self.output}",
         )
 
-    def _compute(self, pixels: Any, valid: Any) -> Any:
-        if self.output == "discriminants":
-            return self.decider.discriminants(pixels, valid, nodata=self.nodata, rows=self.rows)
-        layers = () if self.output == "labels" else (self.output,)
-        decided = self.decider.decide(pixels, valid, layers, nodata=self.nodata, rows=self.rows)
-        return decided.layers[self.output] if layers else decided.labels
 
-    def _masked(self, result: Any) -> Any:
-        missing = result == self.fill if self.output == "labels" else np.isnan(result)
-        return np.ma.MaskedArray(result, missing, fill_value=self.fill)
+def _flattens(pixels: np.ndarray) -> bool:
+    """Whether the axes after the bands are evenly spaced, so that they merge without a copy."""
+    axes = [axis for axis in zip(pixels.shape[1:], pixels.strides[1:], strict=True) if axis[0] > 1]
+    return all(outer == size * inner for (_, outer), (size, inner) in pairwise(axes))
 
 
 def _as_stored(nodata: float | None, plane: Any) -> float | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import Any
 
 from bayesmap.errors import InputError
@@ -24,6 +25,11 @@ from bayesmap.theory.spec import MAX_BANDS, MAX_CLASSES, MAX_COMPONENTS, MAX_ID
 FORMAT = 1
 REFERENCE = re.compile(r"([a-z_]+)\[(\d{1,9})\]")
 """One entry of an array in the statistics file, such as `means[3]`."""
+
+
+class _Name(Text):
+    def _convert(self, value: str, key: Key) -> str:
+        return unicodedata.normalize("NFC", super()._convert(value, key))
 
 
 class _Colour(Text):
@@ -82,7 +88,7 @@ def _matrix(about: str) -> Shape:
 
 _OUTCOME: dict[str, Any] = {
     "id": Whole("The value in the map. Default: the next unused number.", 0, MAX_ID),
-    "name": Text("The name in legends, losses and reports."),
+    "name": _Name("The name in legends, losses and reports."),
     "color": _Colour('Such as "#1b7837", in quotes.'),
 }
 _GAUSSIAN: dict[str, Any] = {
@@ -128,7 +134,7 @@ _DECISION = _record(
     "The rule and its settings.",
     rule=Choice(RULES, "Default: min-risk if there are losses, else min-error."),
     actions=ListOf(
-        Either(Text(), _record(required=("name",), **_OUTCOME)),
+        Either(_Name(), _record(required=("name",), **_OUTCOME)),
         "Decisions that are not classes. Each needs a loss.",
         least=0,
         most=MAX_ACTIONS,
@@ -149,7 +155,7 @@ _DECISION = _record(
 )
 LAYOUT = _record(
     "A bayesmap model or, without statistics, a config.",
-    classes=ListOf(Either(_CLASS, Text()), "Ties go to the first.", most=MAX_CLASSES),
+    classes=ListOf(Either(_CLASS, _Name()), "Ties go to the first.", most=MAX_CLASSES),
     decision=_DECISION,
     format=Whole("The version of this layout.", 1, FORMAT),
     bands=ListOf(Either(Text(), _BAND, _NULL), "The scene's bands, in order."),

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from bayesmap.files.model_statistics import Statistics
 from bayesmap.files.yaml_text import Document, Key
 from bayesmap.theory.bands import Band, Inputs
 from bayesmap.theory.fingerprints import solution_fingerprint
-from bayesmap.theory.gaussian import Gaussian, frozen
+from bayesmap.theory.gaussian import Floats, Gaussian, frozen
 from bayesmap.theory.names import NameIndex
 from bayesmap.theory.spec import (
     Calibration,
@@ -39,7 +41,7 @@ class _Part:
     covariance: Any
     covariance_key: Key
 
-    @property
+    @cached_property
     def matrix(self) -> object:
         """Equal for parts that share a covariance, by reference, by alias or by repeating it."""
         return str(self.covariance) if self.covariance_key != ("covariance",) else None
@@ -119,11 +121,27 @@ def _part(entry: dict[str, Any], key: Key, content: dict[str, Any]) -> _Part:
 def _gaussians(parts: Sequence[_Part], statistics: Statistics) -> list[Gaussian]:
     """Each distinct covariance is factorised once, and only after the size has been checked."""
     means = [statistics.array(part.mean, 1, (*part.key, "mean")) for part in parts]
-    matrices = [part.matrix for part in parts]
-    check_size(1, len(parts), len(set(matrices)), max(map(len, means)))
+    check_size(1, len(parts), len({part.matrix for part in parts}), max(map(len, means)))
+    with _one_blas_thread(len(means[0])):
+        return _factorised(parts, means, statistics)
+
+
+def _one_blas_thread(size: int) -> AbstractContextManager[Any]:
+    """On a busy machine, BLAS threads took 90 ms for a 200 × 200 factor; one takes under 1 ms."""
+    if size < 32:
+        return nullcontext()
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
+def _factorised(
+    parts: Sequence[_Part], means: Sequence[Floats], statistics: Statistics
+) -> list[Gaussian]:
     first: dict[object, Gaussian] = {}
     gaussians = []
-    for part, mean, matrix in zip(parts, means, matrices, strict=True):
+    for part, mean in zip(parts, means, strict=True):
+        matrix = part.matrix
         try:
             if matrix in first:
                 gaussians.append(first[matrix].moved_to(mean))

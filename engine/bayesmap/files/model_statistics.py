@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import io
-import zipfile
-import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -69,6 +67,9 @@ class Statistics:
 
 
 def _read_stacks(entry: dict[str, str], folder: Path) -> dict[str, Any]:
+    import zipfile
+    import zlib
+
     key, path = ("statistics", "file"), folder / entry["file"]
     if path.name != entry["file"] or not path.is_file():
         message = f"{entry['file']} is not beside this file. Keep the two in one folder."

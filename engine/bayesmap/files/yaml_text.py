@@ -25,6 +25,7 @@ MAX_BYTES = 4 << 20
 MAX_VALUES = 150_000
 """Keys, values, lists and mappings, with each alias counted at its full size."""
 MAX_DEPTH = 16
+MAX_TEXT = 10_000
 
 _CONSTANTS = {"": None, "~": None} | {
     spelling: value
@@ -34,7 +35,7 @@ _CONSTANTS = {"": None, "~": None} | {
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "seq", "map")}
 _BARE_COLOUR = re.compile(r":\s*(#(?:[0-9a-fA-F]{6}|[0-9a-fA-F]{3}(?=\s*(?:[,}]|$))))\b")
 _BARE_PATTERN = re.compile(
-    r"(?:^|[\s\[,])(\*\w*[^\w\s,\]}-][^\s,\]]*|[^\s,\[{]{0,200}\{\w+\}[^\s,\]]*)"
+    r"(?:^|[\s\[,])(\*\w*[^\w\s,\]}-][^\s,\]]{0,200}|[^\s,\[{]{0,200}\{\w+\}[^\s,\]]*)"
 )
 
 
@@ -144,12 +145,11 @@ class _Builder:
             return self._alias(event, key)
         value: Any
         before = self._count
-        self._spend(1, event)
         if type(event) is yaml.ScalarEvent:
+            self._spend_text(event)
             value = event.value if event.style else _CONSTANTS.get(event.value, event.value)
-            # Long text counts for more, or a few aliases of it could stand for gigabytes.
-            self._count += len(event.value) // 64
         else:
+            self._spend(1, event)
             self._check_depth(len(key) + 1, event)
             is_list = type(event) is yaml.SequenceStartEvent
             value = self._sequence(key) if is_list else self._mapping(key)
@@ -182,7 +182,7 @@ class _Builder:
         while not isinstance(event := self._next(), yaml.MappingEndEvent):
             if type(event) is not yaml.ScalarEvent:
                 raise self._refusal(event, "A key must be plain text. Put this one in quotes.")
-            self._spend(1, event)
+            self._spend_text(event)
             place, line = (*key, fold_key(event.value)), _line(event)
             if place in self.lines:
                 message = f"'{event.value}' was already given on line {self.lines[place]}."
@@ -206,6 +206,12 @@ class _Builder:
     def _check_depth(self, depth: int, event: Any) -> None:
         if depth > MAX_DEPTH:
             raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
+
+    def _spend_text(self, event: Any) -> None:
+        if len(event.value) > MAX_TEXT:
+            raise self._refusal(event, f"This text is past the limit of {MAX_TEXT:,} characters.")
+        # Long text counts for more, or a few aliases of it could stand for gigabytes.
+        self._spend(1 + len(event.value) // 64, event)
 
     def _spend(self, count: int, event: Any) -> None:
         self._count += count
@@ -242,12 +248,16 @@ def _line(event: Any) -> int:
 
 
 def _usual_mistake(line: str, is_last: bool) -> str | None:
-    """A bare colour comments out the end of its line, so only that upsets a later one."""
+    """Some mistakes upset only their own line, and some a later one."""
     bare = re.sub(r"\"[^\"]*\"|'[^']*'", "", line)
     if found := _BARE_COLOUR.search(bare):
         return _take_quotes(found[1])
+    if re.search(r"(^|[:-]) *\xa0", bare):
+        return "YAML takes only plain spaces. Retype the no-break space on this line."
     if not is_last:
         return None
+    if line.startswith("```"):
+        return "This line is Markdown, not YAML. Remove it."
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "YAML is indented with spaces. Replace the tab."
     if found := _BARE_PATTERN.search(bare.partition(" #")[0]):
