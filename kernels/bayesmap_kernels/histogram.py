@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from bayesmap_kernels.compiling import inlined, kernel
 
 Counts = NDArray[np.int64]
+Tally = NDArray[np.uint32]
+"""Counts of up to TALLY_LIMIT pixels. Being narrow, more of them stay in the first cache."""
 
-_WORDS = 8  # 64-bit words in a stretch that is checked for being one run
-_STRETCH = 4 * _WORDS
+TALLY_LIMIT = 1 << 30
+_STRETCH = 32
 
 
 def count_values(values: NDArray, valid: NDArray[np.bool_] | None = None) -> Counts:
@@ -19,64 +21,78 @@ def count_values(values: NDArray, valid: NDArray[np.bool_] | None = None) -> Cou
 
     Signed values are counted by their bits, so `counts[value]` holds for negative ones too.
     """
-    flat = np.ascontiguousarray(values).reshape(-1).view(f"u{values.itemsize}")
-    counts = np.zeros(1 << 8 * flat.itemsize, np.int64)
+    flat = read_only_row(values).view(f"u{values.itemsize}")
+    counts, tally = np.zeros(1 << 8 * flat.itemsize, np.int64), np.empty(65536, np.uint32)
     if valid is not None:
-        _add_valid(flat, np.ascontiguousarray(valid).reshape(-1), counts)
-    elif flat.itemsize == 2:
-        _add_values(flat, counts)
+        _add_valid(flat, read_only_row(valid), counts)
     else:
-        _add_bytes(flat, np.zeros(65536, np.int64), counts)
+        (_add_bytes if flat.itemsize == 1 else _add_values)(flat, tally, counts)
     return counts
 
 
+def read_only_row(array: NDArray) -> NDArray:
+    """The one form of array that the counting kernels are compiled for."""
+    row = np.ascontiguousarray(array).reshape(-1)
+    row.flags.writeable = False
+    return row
+
+
 @inlined
-def add_values(values: NDArray[np.uint16], counts: NDArray) -> None:
-    # Increments of one counter wait for each other, so a run is added in one step.
+def tally_values(values: NDArray[np.uint16], tally: Tally) -> None:
     whole = values.size // _STRETCH * _STRETCH
     words = values[:whole].view(np.uint64)
     for stretch in range(whole // _STRETCH):
-        start = uint64(stretch * _WORDS)
-        if _is_run(words, start):
-            counts[words[start] & uint64(0xFFFF)] += _STRETCH
+        start, word = uint64(stretch * _STRETCH), uint64(stretch * _STRETCH // 4)
+        run = uint64(values[start]) * uint64(0x0001_0001_0001_0001)
+        # Increments of one counter wait for each other. So neighbours, which are often equal, are
+        # taken out of order, and a run is added in one step.
+        if words[word] != run:
+            for first in range(8):
+                for position in range(4):
+                    tally[values[start + uint64(first + 8 * position)]] += 1
             continue
-        for position in range(_WORDS):
-            word = words[start + uint64(position)]
-            for shift in range(0, 64, 16):
-                counts[word >> uint64(shift) & uint64(0xFFFF)] += 1
+        difference = uint64(0)
+        for position in range(_STRETCH // 4):
+            difference |= words[word + uint64(position)] ^ run
+        if difference == 0:
+            tally[values[start]] += _STRETCH
+        else:
+            for position in range(_STRETCH):
+                tally[values[start + uint64(position)]] += 1
     for position in range(whole, values.size):
-        counts[values[position]] += 1
+        tally[values[position]] += 1
 
 
 @inlined
-def _is_run(words: NDArray[np.uint64], start: uint64) -> bool:
-    run = (words[start] & uint64(0xFFFF)) * uint64(0x0001_0001_0001_0001)
-    if words[start] != run:
-        return False
-    difference = uint64(0)
-    for position in range(_WORDS):
-        difference |= words[start + uint64(position)] ^ run
-    return difference == 0
+def add_tally(tally: Tally, counts: Counts) -> None:
+    for value in range(counts.size):
+        counts[value] += tally[value]
 
 
 @kernel
-def _add_values(values: NDArray[np.uint16], counts: Counts) -> None:
-    add_values(values, counts)
+def _add_values(values: NDArray[np.uint16], tally: Tally, counts: Counts) -> None:
+    for start in range(0, values.size, TALLY_LIMIT):
+        tally[:] = 0
+        tally_values(values[start : start + TALLY_LIMIT], tally)
+        add_tally(tally, counts)
 
 
 @kernel
-def _add_bytes(values: NDArray[np.uint8], pairs: Counts, counts: Counts) -> None:
+def _add_bytes(values: NDArray[np.uint8], tally: Tally, counts: Counts) -> None:
     # Counting neighbours in pairs halves the increments.
-    add_values(values[: values.size // 2 * 2].view(np.uint16), pairs)
+    pairs = values[: values.size // 2 * 2].view(np.uint16)
+    for start in range(0, pairs.size, TALLY_LIMIT):
+        tally[:] = 0
+        tally_values(pairs[start : start + TALLY_LIMIT], tally)
+        for first in range(256):
+            row = tally[first * 256 : first * 256 + 256]
+            add_tally(row, counts)
+            total = 0
+            for second in range(256):
+                total += row[second]
+            counts[first] += total
     if values.size % 2:
         counts[values[-1]] += 1
-    for first in range(256):
-        row = pairs[first * 256 : first * 256 + 256]
-        total = 0
-        for second in range(256):
-            counts[second] += row[second]
-            total += row[second]
-        counts[first] += total
 
 
 @kernel

@@ -1,0 +1,81 @@
+"""Whether a histogram has a second mode."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmap.theory.histogram import Histogram
+from bayesmap.theory.modes import best_split, expected_error, fit_modes
+from bayesmap_kernels.histogram_shape import deepest_valley
+
+_FEW_VALUES = 4
+
+
+@dataclass(frozen=True)
+class Valley:
+    """A place between two modes."""
+
+    place: float
+    depth: float
+    """The density there as a share of the lower peak's, at most."""
+
+
+def find_valley(histogram: Histogram, least_share: float, depth: float = 0.97) -> Valley | None:
+    """The deepest dip, if any reaches `depth`, with at least this share of the pixels each side."""
+    least = max(least_share * histogram.pixels, 2.0)
+    body = _without_clipping(histogram)
+    if len(body) < 2:
+        return None
+    if len(histogram) == 2:
+        return Valley(float(body.values.mean()), 0.0) if body.counts.min() >= least else None
+    ends = body.groups(32)
+    step = body.step if len(body) <= _FEW_VALUES else -1.0
+    scratch = np.empty((5, ends.size - 1))
+    found, place = deepest_valley(body.values, body.sums, ends, least, step, scratch)
+    return Valley(place, found) if found <= depth else None
+
+
+def find_shoulder(histogram: Histogram) -> Valley | None:
+    """Where two Gaussians meet that overlap too much to leave a dip, if they explain the histogram.
+
+    They must be apart by Ashman's D > 2, as in flood mapping. Two Gaussians can be fitted to a
+    skewed mode too, but closer together or with a misfit that chance does not explain.
+    """
+    body = _without_clipping(histogram)
+    if len(body) <= _FEW_VALUES:
+        return None
+    (dark, bright), steps = fit_modes(body, best_split(body.sums, 2), parts=64, limit=300)
+    apart = (bright.mean - dark.mean) / math.sqrt((dark.std**2 + bright.std**2) / 2)
+    smaller = min(dark.weight, bright.weight)
+    if not steps or apart <= 2 or smaller * body.pixels < 200 or smaller < 0.003:
+        return None
+    ends = body.groups(32)[1:-1]
+    edges = ((body.values[ends - 1] + body.values[ends]) / 2).tolist()
+    fitted = np.array(
+        [dark.weight * dark.below(x) + bright.weight * bright.below(x) for x in edges]
+    )
+    seen = body.sums[ends, 0] / body.pixels
+    # On this scale a proportion has the same standard error in the tails as in the middle.
+    misfit = np.abs(np.arcsin(np.sqrt(seen)) - np.arcsin(np.sqrt(np.minimum(fitted, 1)))).max()
+    if misfit > 0.002 + 1 / math.sqrt(body.pixels):
+        return None
+    between = np.linspace(dark.mean, bright.mean, 257).tolist()
+    return Valley(min(between, key=lambda place: expected_error((dark, bright), [place])), 1.0)
+
+
+def _without_clipping(histogram: Histogram) -> Histogram:
+    """Without an end value that holds a tail, cut off by the sensor's range, and not a mode."""
+    if len(histogram) <= 4 * _FEW_VALUES:
+        return histogram
+    values, counts, sums = histogram.values, histogram.counts, histogram.sums
+    third = (values[-1] - values[0]) / 3
+    _, lower, upper, _ = histogram.ends([values[0] + third, values[-1] - third])
+    tails = sums[lower, 0] - counts[0], sums[-2, 0] - sums[upper, 0]
+    first, last = (
+        int(2 * counts[inner] < counts[end] <= min(tail, histogram.pixels / 5))
+        for end, inner, tail in zip((0, -1), (1, -2), tails, strict=True)
+    )
+    return histogram[first : len(histogram) - last] if first or last else histogram
