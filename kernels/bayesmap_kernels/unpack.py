@@ -107,8 +107,7 @@ def _copy(source: Any, start: int, target: Any, to: int, count: int) -> None:
         target[np.uintp(to + x)] = source[np.uintp(start + x)]
 
 
-@intrinsic
-def _turn_square(
+def _type_square(
     _: Any,
     source: Any,
     at: Any,
@@ -144,6 +143,9 @@ def _turn_square(
             builder.store(line, address(6, builder.add(to, to.type(band * _PITCH))), align=1)
 
     return signature, emit
+
+
+_turn_square: Any = intrinsic(_type_square)
 
 
 def _transposed(builder: Any, lines: list[Any]) -> list[Any]:

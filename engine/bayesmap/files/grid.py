@@ -49,9 +49,13 @@ class Grid:
 
     @property
     def _key(self) -> tuple[Any, ...]:
-        points = [(point.row, point.col, point.x, point.y) for point in self.gcps]
+        numbers = [number for p in self.gcps for number in (p.row, p.col, p.x, p.y)]
+        if self.rpcs:
+            terms = self.rpcs.to_dict().items()
+            numbers += list(np.hstack([term for key, term in terms if not key.startswith("err")]))
+        points = [f"{number:.10g}" for number in numbers]  # formats keep 13 to 17 digits
         cut = self.whole[1] if self.whole and not self.is_georeferenced else None
-        return self.shape, self.transform, points, self.rpcs, cut
+        return self.shape, self.transform, points, cut
 
     @property
     def shape(self) -> tuple[int, int]:

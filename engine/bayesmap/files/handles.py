@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import threading
@@ -39,6 +40,8 @@ _REFUSED = re.compile(
     r"response code: 40[0134]|HTTP 40[0134]|does not exist|No such file|AccessDenied|Access Denied"
     r"|not recognized as|credentials|AWS_SECRET_ACCESS_KEY|Range downloading not supported"
 )
+_remote = threading.local()
+"""The URL that the thread last used, to keep its secrets out of GDAL's log."""
 
 
 def is_remote(path: str) -> bool:
@@ -57,6 +60,9 @@ def gdal_settings(path: str = "") -> rasterio.Env:
     settings = dict(_SETTINGS)
     if is_remote(path):
         settings |= _remote_settings(path)
+        _remote.path = path
+        for logger in ("rasterio._err", "rasterio._env", "rasterio._base", "rasterio._io"):
+            logging.getLogger(logger).addFilter(_scrub_log)
     # A value equal to ours may be there only until another thread leaves its settings.
     unset = {
         key: value
@@ -70,12 +76,17 @@ def _remote_settings(path: str) -> dict[str, str]:
     settings = {
         # Sidecars are asked for by name: a listing may be huge, or forbidden.
         "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+        # GDAL's own retries cover what we never hear of: a busy server passing for no sidecar.
+        "GDAL_HTTP_MAX_RETRY": "2",
+        "GDAL_HTTP_RETRY_DELAY": str(RETRY_DELAYS[0]),
         "GDAL_HTTP_CONNECTTIMEOUT": "20",
         "GDAL_HTTP_LOW_SPEED_TIME": "30",
         "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
     }
     if _SELF_CONTAINED.search(path):  # else GDAL asks for some forty sidecars, one by one
-        settings["CPL_VSIL_CURL_ALLOWED_EXTENSIONS"] = ".tif,.tiff,.jp2,.msk,.aux.xml,.tfw,.j2w,.rpb"
+        settings["CPL_VSIL_CURL_ALLOWED_EXTENSIONS"] = (
+            ".tif,.tiff,.jp2,.msk,.aux.xml,.tfw,.j2w,.rpb"
+        )
     if address := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
         endpoint = urlsplit(address)
         settings["AWS_S3_ENDPOINT"] = endpoint.netloc + endpoint.path.rstrip("/")
@@ -88,11 +99,21 @@ def cause(error: BaseException, path: str) -> str:
     """GDAL's first complaint, without any part of the URL that could be a secret."""
     while error.__cause__:
         error = error.__cause__
-    text = redact(str(error))
-    if is_remote(path) and "?" in path:
-        text = text.replace("?" + path.partition("?")[2].rpartition("}")[0], "?")
-        text = text.replace("?" + path.partition("?")[2], "")
-    return text.strip().rstrip(".")
+    return _scrubbed(str(error), path).strip().rstrip(".")
+
+
+def _scrubbed(text: str, path: str) -> str:
+    """GDAL often names a file by what follows its last slash, where `redact` sees no URL."""
+    query = path.partition("?")[2].partition("}")[0] if is_remote(path) else ""
+    for secret in (f"?{query}", query.rpartition("/")[2]) if query else ():
+        text = text.replace(secret, "")
+    return redact(text)
+
+
+def _scrub_log(record: logging.LogRecord) -> bool:
+    if path := getattr(_remote, "path", ""):
+        record.msg, record.args = _scrubbed(record.getMessage(), path), ()
+    return True
 
 
 def with_retries(path: str, action: Callable[[], Result]) -> Result:
@@ -102,13 +123,20 @@ def with_retries(path: str, action: Callable[[], Result]) -> Result:
             return action()
         except WorkError:
             time.sleep(delay)
-            vsi.forget(gdal_path(path))
+            forget(path)
     return action()
+
+
+def forget(path: str) -> None:
+    """GDAL keeps what it has fetched for the life of the process, however stale."""
+    if is_remote(path):
+        vsi.forget(gdal_path(path))
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Any:
     """`rasterio.open`, with retries, our errors and no warnings."""
     name = os.fspath(path)
+    forget(name)
     return with_retries(name, lambda: open_once(name))
 
 

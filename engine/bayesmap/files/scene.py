@@ -160,7 +160,9 @@ def _calibrated(
         if targets is None:
             raise InputError(f"--{key} has {len(values)} values. Give 1, or {len(chosen)}.", (key,))
         for at, value in zip(targets, values, strict=True):
-            entries[at] = replace(entries[at], band=replace(entries[at].band, **{key: value}))
+            band = entries[at].band
+            band = replace(band, scale=value) if key == "scale" else replace(band, offset=value)
+            entries[at] = replace(entries[at], band=band)
     return replace(offer, bands=tuple(entries))
 
 

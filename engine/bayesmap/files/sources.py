@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -31,7 +32,7 @@ _REPLACING_SIDECARS = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", "
 
 
 def paths_of(source: Source) -> list[str]:
-    given = source if isinstance(source, list | tuple) else [source]
+    given: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if not given or not all(isinstance(path, str | os.PathLike) for path in given):
         raise InputError(f"A scene is a file name or a list of them, not {type(source).__name__}.")
     paths = [os.fspath(path) for path in given]
@@ -164,8 +165,8 @@ def _parts(path: str) -> list[str]:
     with suppress(InputError, ElementTree.ParseError, OSError):
         if _is_item(path):
             offer = read_stac(path)
-            files = [*offer.bands, *filter(None, [offer.clouds])]
-            return list(dict.fromkeys(file.path for file in files))
+            paths = [file.path for file in offer.bands]
+            return list(dict.fromkeys(paths + ([offer.clouds.path] if offer.clouds else [])))
         if is_remote(path):
             return []
         stem, ending = os.path.splitext(path)  # noqa: PTH122

@@ -10,6 +10,7 @@ from bayesmap.errors import InputError, suggest
 from bayesmap.theory.sensors import (
     colour_word,
     is_generic,
+    is_polarisation,
     is_sensor_band,
     name_key,
     sensor_colours,
@@ -103,10 +104,7 @@ class Inputs:
             raise self._mismatch(offered, found)
         positions = self.used if len(offered) == len(self.bands) else tuple(range(len(offered)))
         for band, places, position in zip(self.used_bands, found, positions, strict=True):
-            contradicts = _is_known(band) and _is_stated(offered[position])
-            if position not in places and (
-                places or (contradicts and not _is_vague(band, offered))
-            ):
+            if position not in places and (places or _disagree(band, offered[position])):
                 raise self._mismatch(offered, found)
         return positions
 
@@ -149,20 +147,17 @@ def _is_nameless(band: Band) -> bool:
     return not band.common_name and is_generic(band.name)
 
 
-def _is_known(band: Band) -> bool:
-    return bool(band.colour) or is_sensor_band(band.name)
-
-
-def _is_stated(band: Band) -> bool:
-    """Known, and not merely by the red, green and blue that GDAL gives any three 8-bit bands."""
-    return _is_known(band) and (bool(band.common_name) or band.name not in ("red", "green", "blue"))
-
-
-def _is_vague(band: Band, offered: Sequence[Band]) -> bool:
-    """A colour cannot contradict the band numbers of an unknown sensor, nor these a colour."""
-    if is_sensor_band(band.name) and any(is_sensor_band(other.name) for other in offered):
-        return False
-    return not (band.colour and any(other.colour for other in offered))
+def _disagree(band: Band, other: Band) -> bool:
+    """Whether two bands that did not match by name are known to differ."""
+    # GDAL calls any three 8-bit bands red, green and blue, so these names alone prove nothing.
+    colour = other.common_name or (None if other.name in ("red", "green", "blue") else other.colour)
+    is_coded, other_is_coded = is_sensor_band(band.name), is_sensor_band(other.name)
+    if (band.colour and colour) or (is_coded and other_is_coded):
+        return True
+    # A colour cannot contradict the band number of an unknown sensor, but it is not radar.
+    return bool(
+        (colour and is_polarisation(band.name)) or (band.colour and is_polarisation(other.name))
+    )
 
 
 def _label(bands: Sequence[Band], position: int) -> str:

@@ -21,12 +21,8 @@ _COLOURS = {*SENTINEL_2.values(), *LANDSAT_OLI.values()}
 _SYNONYMS = {"nearinfrared": "nir", "swir1": "swir16", "swir2": "swir22", "lwir": "lwir11"}
 _NUMBERED = re.compile(r"(?:sr|st|toa)?b0?(\d{1,3}|8a)")
 _GENERIC = re.compile(r"(?:band|layer|channel)?\d*")
-_TOKEN = re.compile(
-    r"(?<![a-z\d])(?:b(?:and_?)?(?:8a|\d{1,3})|[hv]{2}|scl|qa_pixel|{words})(?![a-z\d])".replace(
-        "{words}", "|".join(sorted(_COLOURS | set(_SYNONYMS)))
-    ),
-    re.IGNORECASE,
-)
+_WORDS = "|".join(["[hv]{2}", "scl", "qa_pixel", *sorted(_COLOURS), *_SYNONYMS])
+_TOKEN = re.compile(rf"(?i)(?<![a-z\d])(?:b(?:and_?)?(?:8a|\d{{1,3}})|{_WORDS})(?![a-z\d])")
 _SENSORS = [
     (re.compile(rf"(?<![a-z\d])(?:{pattern})", re.IGNORECASE), colours)
     for pattern, colours in [
@@ -51,8 +47,11 @@ def is_generic(name: str | None) -> bool:
 
 def is_sensor_band(name: str | None) -> bool:
     """Whether the name is a sensor's band number or a radar polarisation."""
-    key = name_key(name)
-    return bool(_NUMBERED.fullmatch(key)) or key in ("vv", "vh", "hh", "hv")
+    return is_polarisation(name) or bool(_NUMBERED.fullmatch(name_key(name)))
+
+
+def is_polarisation(name: str | None) -> bool:
+    return name_key(name) in ("vv", "vh", "hh", "hv")
 
 
 def colour_word(name: str | None) -> str | None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 from xml.etree.ElementTree import ParseError
 
 from bayesmap.errors import BayesmapError, InputError
@@ -28,16 +27,15 @@ def pixel_quality(path: str) -> Flags:
 
 
 def product_offer(
-    source: str, bands: Sequence[BandFile], clouds: Flags | None, notes: Sequence[str] = ()
+    source: str, bands: Sequence[BandFile], clouds: Flags | None, colours: Iterable[str] = ()
 ) -> Offer:
+    """`colours` are those that a whole product has."""
     if not bands:
         raise InputError(f"{source} has a product's metadata but no images. Download its bands.")
     land = [at for at, entry in enumerate(bands) if entry.band.common_name in LAND_COLOURS]
+    missing = LAND_COLOURS.intersection(colours) - {entry.band.common_name for entry in bands}
+    notes = [f"The product lacks these bands: {', '.join(sorted(missing))}."] if missing else []
     return Offer(tuple(bands), tuple(land or range(len(bands))), clouds, True, tuple(notes))
-
-
-def file_name(name: str) -> str:
-    return PurePosixPath(name).name
 
 
 @contextmanager

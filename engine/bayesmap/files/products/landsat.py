@@ -30,14 +30,12 @@ def read_landsat(folder: Folder, metadata: str) -> Offer:
     with understood(folder.path(metadata)):
         groups = _groups(metadata, read_metadata(folder.path(metadata)))
         bands = [BandFile(_band(images[path], groups), path, nodata=0) for _, path in numbered]
-    return product_offer(folder.source, bands, clouds)
+        colours = _colours(groups).values()
+    return product_offer(folder.source, bands, clouds, colours)
 
 
 def _band(image: re.Match[str], groups: Groups) -> Band:
     kind, number = (image[1] or "").upper(), image[2] + (image[3] or "").upper()
-    attributes = groups["IMAGE_ATTRIBUTES"]
-    sensor = attributes["SENSOR_ID"]
-    colours = LANDSAT_TM if "TM" in sensor else {} if sensor == "MSS" else LANDSAT_OLI
     sun = 1.0
     if kind == "SR_":
         factors, key = groups["LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"], "REFLECTANCE_{}_BAND_"
@@ -45,12 +43,17 @@ def _band(image: re.Match[str], groups: Groups) -> Band:
         factors, key = groups["LEVEL2_SURFACE_TEMPERATURE_PARAMETERS"], "TEMPERATURE_{}_BAND_ST_B"
     else:
         factors, key = groups["LEVEL1_RADIOMETRIC_RESCALING"], "RADIANCE_{}_BAND_"
-        elevation = float(attributes["SUN_ELEVATION"])
+        elevation = float(groups["IMAGE_ATTRIBUTES"]["SUN_ELEVATION"])
         if f"REFLECTANCE_MULT_BAND_{number}" in factors and elevation > 0:
             # Level 1's factors leave the sun's angle in, which would differ from scene to scene.
             key, sun = "REFLECTANCE_{}_BAND_", math.sin(math.radians(elevation))
     scale, offset = (float(factors[key.format(term) + number]) / sun for term in ("MULT", "ADD"))
-    return Band(f"B{number}", colours.get(f"b{number}"), scale, offset)
+    return Band(f"B{number}", _colours(groups).get(f"b{number}"), scale, offset)
+
+
+def _colours(groups: Groups) -> dict[str, str]:
+    sensor = groups["IMAGE_ATTRIBUTES"]["SENSOR_ID"]
+    return LANDSAT_TM if "TM" in sensor else {} if sensor == "MSS" else LANDSAT_OLI
 
 
 def _groups(name: str, content: bytes) -> Groups:

@@ -32,7 +32,7 @@ def read_sentinel2(folder: Folder, metadata: str, resolution: float | None) -> O
         if name in images
     ]
     clouds = scene_classes(images["SCL"]) if "SCL" in images else None
-    return product_offer(folder.source, bands, clouds)
+    return product_offer(folder.source, bands, clouds, SENTINEL_2.values())
 
 
 def _calibration(xml: bytes) -> tuple[float, dict[int, float]]:

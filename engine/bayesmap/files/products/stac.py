@@ -39,7 +39,8 @@ def read_stac(source: str) -> Offer:
         item = json.loads(read_metadata(source))
         if not isinstance(item, dict) or item.get("type") != "Feature" or "assets" not in item:
             raise InputError(f"{source} is not a STAC item. Give one item, not a collection.")
-        clouds, bands = None, {}
+        clouds = None
+        bands: dict[str, BandFile] = {}
         for key, asset in _rasters(item):
             if masker := _CLOUDS.get(name_key(re.sub(r"(?i)\.tif$", "", key))):
                 clouds = clouds or masker(_locate(source, asset["href"]))

@@ -60,13 +60,18 @@ def stored_nodata(value: float | None, dtype: np.dtype) -> float | None:
     if value is None or not math.isfinite(value):
         return None
     if dtype.kind == "f":
-        # The extremes are often written with too few digits, as in -3.40282e+38.
-        largest = float(np.finfo(dtype).max)
-        if math.isclose(abs(value), largest, rel_tol=2e-6):
-            return math.copysign(largest, value)
-        return float(dtype.type(value)) if abs(value) < largest else None
+        is_held = abs(value) <= float(np.finfo(dtype).max)
+        return float(dtype.type(value)) if is_held else extreme_near(value, dtype)
     limits = np.iinfo(dtype)
     return int(value) if value % 1 == 0 and limits.min <= value <= limits.max else None
+
+
+def extreme_near(value: float | None, dtype: np.dtype) -> float | None:
+    """The float type's extreme, if the value is that with too few digits, as in -3.40282e+38."""
+    if value is None or dtype.kind != "f":
+        return None
+    extreme = math.copysign(float(np.finfo(dtype).max), value)
+    return extreme if math.isclose(value, extreme, rel_tol=1e-5) else None
 
 
 def common_grid(rasters: Sequence[Raster]) -> Grid:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import tarfile
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from bayesmap.errors import InputError, WorkError
 from bayesmap.files import vsi
 from bayesmap.files.handles import (
     cause,
+    forget,
     gdal_path,
     gdal_settings,
     is_remote,
@@ -71,10 +74,26 @@ class Folder:
 
 def _list(source: str, root: str) -> list[str]:
     if names := vsi.list_files(root):
+        if root.startswith("/vsitar/") and not is_remote(source):
+            _check_tar(source, names)
         return names
     if is_remote(source):
         vsi.headers(gdal_path(source))  # raises the server's own reason, if it has one
     raise OSError("it holds no files, or is truncated or damaged")
+
+
+def _check_tar(source: str, names: list[str]) -> None:
+    """GDAL passes over the files that a truncated tar has lost, and cuts long PAX names short."""
+    try:
+        with tarfile.open(source) as archive:
+            members = [member.name for member in archive if member.isfile()]
+            archive.fileobj.seek(archive.offset)
+            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError  # a whole archive ends with an empty block
+    except (tarfile.TarError, EOFError, zlib.error):
+        raise OSError("it is truncated or damaged") from None
+    if max(map(len, members), default=0) > max(map(len, names)) + len("./"):
+        raise InputError(f"{source} has file names too long for GDAL. Unpack it, or use a zip.")
 
 
 def read_metadata(path: str) -> bytes:
@@ -100,4 +119,5 @@ def through_gdal(path: str, action: Callable[[], Result]) -> Result:
                 raise remote_failure(path, cause(error, path)) from None
             raise WorkError(f"Cannot read {path}: {cause(error, path)}.") from None
 
+    forget(path)
     return with_retries(path, attempt)

@@ -21,6 +21,7 @@ from bayesmap.files.handles import (
     Pool,
     cache_limit,
     cause,
+    forget,
     gdal_settings,
     is_remote,
     open_once,
@@ -42,6 +43,7 @@ class Raster:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        forget(path)
         self._start()
         try:
             self._use(self._describe)
@@ -156,11 +158,25 @@ class Raster:
     def _decode(self, indexes: Sequence[int], window: Window, out: np.ndarray) -> None:
         if direct := self._direct_reader():
             direct.read(indexes, window, out)
-        elif len({self.dtypes[index - 1] for index in indexes}) == 1:
-            self._use(lambda dataset: dataset.read(list(indexes), window=window, out=out))
-        else:
+        elif len({self.dtypes[index - 1] for index in indexes}) > 1:
             for at, index in enumerate(indexes):
                 self._decode([index], window, out[at : at + 1])
+        else:
+            self._decode_with_gdal(list(indexes), window, out)
+
+    def _decode_with_gdal(self, indexes: list[int], window: Window, out: np.ndarray) -> None:
+        def read(part: Window, dataset: Any) -> None:
+            dataset.read(indexes, window=part, out=out[within(part, window)])
+
+        try:
+            self._attempt(partial(read, window))
+        except WorkError:
+            if not is_remote(self.path):
+                raise
+            # Block by block, so that a poor connection need not hold for a whole window.
+            forget(self.path)
+            for _, part in blocks_under(window, self.block_shape, self.grid.shape):
+                self._use(partial(read, part))
 
     def _direct_reader(self) -> TiffReader | None:
         if self.driver != "GTiff" or self._bytes < DIRECT_FROM_BYTES or self._pool.is_closed:
@@ -176,16 +192,16 @@ class Raster:
             return self._direct[0]
 
     def _use(self, action: Callable[[Any], Any]) -> Any:
-        def attempt() -> Any:
-            try:
-                with gdal_settings(self.path), self._pool.borrow() as dataset:
-                    return action(dataset)
-            except GDAL_ERRORS as error:
-                advice = "Try again" if is_remote(self.path) else "It may be truncated or damaged"
-                message = f"Cannot read {self.path}: {cause(error, self.path)}. {advice}."
-                raise WorkError(message) from None
+        return with_retries(self.path, partial(self._attempt, action))
 
-        return with_retries(self.path, attempt)
+    def _attempt(self, action: Callable[[Any], Any]) -> Any:
+        try:
+            with gdal_settings(self.path), self._pool.borrow() as dataset:
+                return action(dataset)
+        except GDAL_ERRORS as error:
+            advice = "Try again" if is_remote(self.path) else "It may be truncated or damaged"
+            message = f"Cannot read {self.path}: {cause(error, self.path)}. {advice}."
+            raise WorkError(message) from None
 
 
 def _release(pool: Pool, direct: list[TiffReader | None]) -> None:

@@ -74,7 +74,9 @@ def sample_scene(scene: Scene, count: int) -> np.ndarray:
 
 
 def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
-    return np.sort(np.argpartition(keys, count)[:count]) if len(keys) > count else np.arange(len(keys))
+    return (
+        np.sort(np.argpartition(keys, count)[:count]) if len(keys) > count else np.arange(len(keys))
+    )
 
 
 def _plan(scene: Scene, count: int) -> tuple[Iterator[Window], int]:

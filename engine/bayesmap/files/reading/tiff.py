@@ -188,7 +188,9 @@ class TiffReader:
         needed = skipped + (bottom - top) * self._row_bytes
         start, size = int(self._offsets[block]), int(self._sizes[block])
         for length in (min(size, 2 * needed + 1024), size):
-            decoded = zlib.decompressobj().decompress(self._load(start, start + length).data, needed)
+            decoded = zlib.decompressobj().decompress(
+                self._load(start, start + length).data, needed
+            )
             if len(decoded) == needed:
                 piece = self._room("decoded", bottom - top)
                 piece[: needed - skipped] = np.frombuffer(decoded, np.uint8, offset=skipped)
@@ -213,7 +215,9 @@ class TiffReader:
         done = 0
         while done < len(into):  # one call reads at most 2 GiB
             if not (count := os.preadv(self._file.fileno(), [into[done:].data], offset + done)):
-                raise OSError(f"a block ends at byte {offset + len(into)}, past the end of the file")
+                raise OSError(
+                    f"a block ends at byte {offset + len(into)}, past the end of the file"
+                )
             done += count
         return into
 

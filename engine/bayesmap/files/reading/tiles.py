@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from bayesmap.errors import redact
 from bayesmap.files.grid import Grid
-from bayesmap.files.reading.channels import Channel, common_blocks, read_channels
+from bayesmap.files.reading.channels import Channel, common_blocks, extreme_near, read_channels
 from bayesmap.files.reading.clipping import Outline
 from bayesmap.files.reading.fill import TELLING_BANDS
 from bayesmap.files.reading.masks import Mask, StoredMask
@@ -116,8 +116,7 @@ class Scene:
             pixels[...] = 0
             return Tile(pixels, np.zeros(pixels.shape[1:], bool))
         masks += read_channels(self.channels, window, pixels)
-        if self.dtype.kind == "f" or any(value is not None for value in self.nodata):
-            masks.append(valid_pixels(pixels, self.nodata))
+        masks += [valid_pixels(pixels, markers) for markers in self._markers]
         masks += [self._is_not_fill(window, pixels, value) for value in self.fill]
         masks = [mask for mask in masks if not mask.all()]
         return Tile(pixels, reduce(np.logical_and, masks) if masks else None)
@@ -134,6 +133,15 @@ class Scene:
             if (index := channel.placement.raster.masks[channel.index - 1])
         )
         return (*self.masks, *dict.fromkeys(stored))
+
+    @cached_property
+    def _markers(self) -> list[tuple[float | None, ...]]:
+        """The sets of a value per band that mark missing pixels."""
+        extremes = tuple(extreme_near(channel.nodata, channel.dtype) for channel in self.channels)
+        if any(extremes) and extremes != self.nodata:
+            return [self.nodata, extremes]
+        is_complete = self.dtype.kind != "f" and set(self.nodata) == {None}
+        return [] if is_complete else [self.nodata]
 
     def _is_not_fill(self, window: Window, pixels: np.ndarray, value: float) -> np.ndarray:
         valid = valid_pixels(pixels, [None] * len(pixels), value)
