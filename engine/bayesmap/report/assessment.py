@@ -13,7 +13,7 @@ from bayesmap.report import assessment_tables as tables
 from bayesmap.report import markup
 from bayesmap.report.markup import Markup, tag
 from bayesmap.report.preview import paint
-from bayesmap.report.tables import percent
+from bayesmap.report.tables import percent, spoken
 
 if TYPE_CHECKING:
     from bayesmap.tasks.assessment import Assessment, Figures
@@ -47,16 +47,25 @@ def assessment_page(
         areas and markup.table(areas, colours),
         markup.matrix(tables.matrix(result), colours, shades),
         model_sections,
-        markup.table(tables.pairing(result), {}),
+        _pairing(result),
         markup.bullets("Notes", [*[_METHOD] * bool(result.intervals), *notes]),
     )
+
+
+def _pairing(result: Assessment) -> Markup:
+    listing = tables.pairing(result)
+    ways = {pair.by for pair in result.pairing if pair.is_class}
+    if len(ways) == 1:
+        text = f"Every class of the map was paired with the reference's class of the same {ways.pop()}."
+        return markup.section(listing.title, text)
+    return markup.table(listing, {})
 
 
 def _map(result: Assessment, labels: NDArray[np.int64], colours: dict[str, str]) -> Markup:
     outcomes = [pair.mapped for pair in result.pairing if pair.mapped]
     picture = tag("img", src=markup.png(paint(labels, outcomes)), alt="The class map", class_="map")
     shares = zip(result.classes, result.mapped_shares or (), strict=True)
-    key = [(f"{name} · {percent(share)}", colours[name]) for name, share in shares if share]
+    key = [(f"{spoken(name)} · {percent(share)}", colours[name]) for name, share in shares if share]
     caption = "With each class's share of the mapped area."
     return markup.section("Map", caption, tag("div", picture, markup.legend(key), class_="atlas"))
 
@@ -64,23 +73,17 @@ def _map(result: Assessment, labels: NDArray[np.int64], colours: dict[str, str])
 def _accuracies(result: Assessment, colours: dict[str, str]) -> Markup:
     listing, intervals = tables.accuracies(result), result.intervals
 
-    def bar(text: str, values: Figures, margins: Figures | None, at: int) -> Markup:
-        value, margin = values[at] or 0, (margins and margins[at]) or 0
+    def bar(text: str, values: Figures, margins: Figures, at: int) -> Markup:
+        value, margin = values[at] or 0, (margins[at] or 0) if margins else 0
         low, high = max(value - margin, 0), min(value + margin, 1)
         whisker = tag("u", style=f"left:{low:.1%};width:{high - low:.1%}") if margin else None
         track = tag("span", tag("b", style=f"width:{value:.1%}"), whisker, class_="bar")
         return Markup(tag("span", text) + track)
 
+    margins = (intervals.users_accuracy, intervals.producers_accuracy) if intervals else ((), ())
+    columns = list(zip((result.users_accuracy, result.producers_accuracy), margins, strict=True))
     rows = [
-        [
-            name,
-            bar(users, result.users_accuracy, intervals and intervals.users_accuracy, at),
-            bar(
-                producers, result.producers_accuracy, intervals and intervals.producers_accuracy, at
-            ),
-        ]
-        for at, (name, users, producers) in zip(
-            tables.class_columns(result), listing.rows, strict=True
-        )
+        [name, *(bar(text, *column, at) for text, column in zip(texts, columns, strict=True))]
+        for at, (name, *texts) in zip(tables.class_columns(result), listing.rows, strict=True)
     ]
     return markup.table(replace(listing, rows=rows), colours)

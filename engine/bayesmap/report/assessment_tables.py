@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bayesmap.report.tables import UNKNOWN, Headline, Listing, hectares, number, percent
+from bayesmap.report.tables import UNKNOWN, Headline, Listing, hectares, number, percent, with_id
 
 if TYPE_CHECKING:
     from bayesmap.files.labels import Label
@@ -19,7 +19,7 @@ def summary(result: Assessment) -> str:
 
 
 def headlines(result: Assessment) -> list[Headline]:
-    margin = result.intervals and result.intervals.overall_accuracy
+    margin = result.intervals.overall_accuracy if result.intervals else None
     whole = "the area" if result.intervals else "the samples"
     lines = [
         Headline(
@@ -101,10 +101,7 @@ def areas(result: Assessment) -> Listing | None:
 
 def pairing(result: Assessment) -> Listing:
     def described(side: Outcome | Label | None) -> str:
-        if side is None:
-            return UNKNOWN
-        parts = dict.fromkeys(str(part) for part in (side.id, side.name) if part is not None)
-        return " ".join(parts)
+        return with_id(side.id, side.name) if side else UNKNOWN
 
     pairs = (pair for pair in result.pairing if pair.is_class)
     rows = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from typing import TYPE_CHECKING
 
-from bayesmap.report.tables import Headline, Listing, number, percent, rate
+from bayesmap.report.tables import Headline, Listing, number, percent, rate, spoken
 
 if TYPE_CHECKING:
     from bayesmap.tasks.inspect import Inspection
@@ -46,9 +46,11 @@ def headlines(result: Inspection) -> list[Headline]:
     if decision.losses:
         lines.append(figure("Expected risk", "expected_risk", "mean loss per pixel", False))
     if decision.rule == "neyman-pearson":
-        taken = f"of the background is taken for {decision.target}"
+        taken = f"of the background is taken for {spoken(str(decision.target))}"
         lines.append(figure("False alarms", "false_alarm_rate", taken))
-        lines.append(figure("Misses", "miss_rate", f"of {decision.target} is not found"))
+        lines.append(
+            figure("Misses", "miss_rate", f"of {spoken(str(decision.target))} is not found")
+        )
     elif decision.losses:
         lines.append(figure("Worst risk", "worst_risk", "under the worst priors", False))
     else:
@@ -64,7 +66,10 @@ def headlines(result: Inspection) -> list[Headline]:
 def mistakes(result: Inspection) -> list[str]:
     """Sentences that name the classes that will be confused."""
     shown = result.confused[:_MOST_MISTAKES]
-    lines = [f"{percent(m.rate)} of {m.truth} will be taken for {m.decided}." for m in shown]
+    lines = [
+        f"{percent(m.rate)} of {spoken(m.truth)} will be taken for {spoken(m.decided)}."
+        for m in shown
+    ]
     if more := len(result.confused) - len(shown):
         lines.append(f"{more:,} lesser confusions also reach 1%.")
     return lines or ["No class will be taken for another in as much as 1% of its pixels."]

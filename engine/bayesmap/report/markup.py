@@ -20,7 +20,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _VOID = ("meta", "img")
 _MOST_MATRIX_COLUMNS = 60
 _MOST_LEVEL_HEADINGS = 70
-"""Characters of class names that fit across a matrix before its headings must stand upright."""
+"""Characters of class names that fit across a matrix before it is set tight."""
 
 
 class Markup(str):
@@ -140,7 +140,7 @@ def matrix(listing: Listing, colours: dict[str, str], shades: NDArray[np.float64
         return tag("span", swatch(colours.get(text)), tag("bdi", text), title=text)
 
     corner, *names = listing.headings
-    upright = sum(len(each) + 3 for each in names) > _MOST_LEVEL_HEADINGS
+    crowded = sum(len(each) + 3 for each in names) > _MOST_LEVEL_HEADINGS
     head = tag("tr", tag("th", corner, class_="text"), (tag("th", name(each)) for each in names))
     rows = (
         tag(
@@ -150,6 +150,6 @@ def matrix(listing: Listing, colours: dict[str, str], shades: NDArray[np.float64
         )
         for row, (first, *rest) in enumerate(listing.rows)
     )
-    style = "matrix upright" if upright else "matrix"
+    style = "matrix" if not crowded else "matrix tight" + " upright" * (max(map(len, names)) > 5)
     grid = tag("table", tag("thead", head), tag("tbody", rows), class_=style)
     return section(listing.title, listing.caption, tag("div", grid, class_="scroll"))

@@ -10,6 +10,7 @@ import numpy as np
 from bayesmap.report import markup
 from bayesmap.report.axes import Axes, padded, shortened
 from bayesmap.report.markup import Markup, tag
+from bayesmap.report.tables import with_id
 from bayesmap.theory import views
 from bayesmap.theory.densities import Densities
 from bayesmap.theory.gaussian import Floats, Gaussian
@@ -20,7 +21,7 @@ from bayesmap.theory.spec import ModelSpec
 RuleFor = Callable[[ModelSpec], Rule]
 _FEW_CLASSES = 10
 _MOST_MARKS = 40
-_MOST_TICKS = 14
+_MOST_TICKS = 13
 _REGION_OPACITY = 0.3
 
 
@@ -31,13 +32,13 @@ def colours_of(spec: ModelSpec) -> dict[str, str]:
 def model_sections(spec: ModelSpec, rule_for: RuleFor) -> list[Markup]:
     colours = colours_of(spec)
     numbered = len(spec.classes) > _FEW_CLASSES
-    key = [(f"{o.id}  {o.name}" if numbered else o.name, colours[o.name]) for o in spec.outcomes]
+    key = [(with_id(o.id, o.name) if numbered else o.name, colours[o.name]) for o in spec.outcomes]
     if spec.dimensions == 1:
         caption = "Curves are each class's density times its prior. The shading is the decision."
         picture = _line_regions(spec, rule_for(spec))
         return [markup.section("Decision regions", caption, picture, markup.legend(key))]
     spread = "" if numbered else " Shading is one standard deviation either side."
-    flattened = f" These are flat views: all {spec.dimensions} dimensions separate classes better."
+    flattened = f" These are flat views of a model that decides on {spec.dimensions} dimensions."
     return [
         markup.section(
             "Feature profiles" if spec.projection else "Spectral profiles",
@@ -80,9 +81,9 @@ def _profiles(spec: ModelSpec) -> Markup:
             )
             bands.append(tag("polygon", points=outline, fill=colour, opacity=0.16))
         lines.append(_curve(axes.points(places, mean), colour, each.name, 2))
-    step = math.ceil(spec.dimensions / _MOST_TICKS)
+    step = 1 if spec.dimensions <= _MOST_TICKS else math.ceil(spec.dimensions / 10)
     named = list(enumerate(_feature_names(spec)))[::step]
-    ticks = [(place, shortened(name, 126 // len(named))) for place, name in named]
+    ticks = [(place, shortened(name, 110 // len(named))) for place, name in named]
     return axes.draw("Class profiles", ("", "value"), bands, lines, ticks=ticks)
 
 

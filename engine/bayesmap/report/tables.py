@@ -34,6 +34,15 @@ def percent(share: float | None, margin: float | None = None, digits: int = 1) -
     return text if margin is None or math.isnan(margin) else f"{text} ± {100 * margin:.{digits}f}"
 
 
+def spoken(name: str) -> str:
+    """A class's name as a sentence can hold it."""
+    return f"class {name}" if name.isdecimal() else name
+
+
+def with_id(number: int | None, name: str | None) -> str:
+    return " ".join(dict.fromkeys(str(part) for part in (number, name) if part is not None))
+
+
 def rate(share: float) -> str:
     """A share whose size matters however small it is."""
     return percent(share, digits=2) if share >= 1e-3 else f"{100 * share:.2g}%"

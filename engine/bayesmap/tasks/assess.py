@@ -65,7 +65,7 @@ def assess(
 
         names = page.name_of(model if map is None else map), page.name_of(reference)
         pictures = model_sections(loaded.spec, kernel_rule) if loaded else []
-        labels = overview and overview.labels
+        labels = overview.labels if overview else None
         page.publish(assessment_page(result, *names, page.notes(result.notes), labels, pictures))
     return result
 

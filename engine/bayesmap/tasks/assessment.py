@@ -59,7 +59,7 @@ class Assessment(Displayed):
     def with_areas(
         self, mapped: Floats, weighting: Weighting | None, in_hectares: bool
     ) -> Assessment:
-        """With the area of each row in the whole map, and the figures weighted if a design is known."""
+        """With each row's area in the whole map, and weighted figures if a design is known."""
         unit = 1.0 if in_hectares else math.nan
         shares, areas = _figures(mapped / mapped.sum()), _figures(mapped * unit)
         result = replace(self, mapped_shares=shares, mapped_areas=areas)

@@ -40,11 +40,11 @@ class Weighting:
     ) -> Weighting:
         """The points in the strata that they were drawn from, which may be another map's classes.
 
-        `codes` are their labels, and `ids` has the map's value for each that is on it. An unlabelled
-        point leaves its area to the others in its stratum.
+        `codes` are their labels, and `ids` has the map's value for each that is on it. An
+        unlabelled point leaves its area to the others in its stratum.
         """
         values, firsts, strata = np.unique(design.strata, return_index=True, return_inverse=True)
-        used = np.flatnonzero(codes != UNLABELLED)
+        used = np.flatnonzero(codes != UNLABELLED).tolist()
         sample = StratifiedSample(
             strata[used],
             np.array([pairing.rows[ids[row]] if row in ids else OFF_THE_MAP for row in used]),
@@ -58,9 +58,7 @@ class Weighting:
         if design.areas is None or sample.sizes.sum() > _SAME_AREA * map_area:
             return cls._of(sample, names, map_area)
         covered = sample.sizes[sample.unsampled].sum() + sample.area_on_the_map()
-        note = (
-            f"The points were drawn from {covered / map_area:.1%} of the map, and describe only it."
-        )
+        note = f"The points come from {covered / map_area:.1%} of the map, and describe only it."
         return cls._of(sample, names, covered, note)
 
     @classmethod

@@ -53,7 +53,7 @@ class StratifiedSample:
 
     strata: Integers
     mapped: Integers
-    """OFF_THE_MAP where the map has no value: such observations tell how much of a stratum it has."""
+    """OFF_THE_MAP where the map has no value, which tells how much of a stratum it covers."""
     true: Integers
     counts: Integers
     weights: Floats

@@ -89,9 +89,7 @@ def decide(
 
 def _minimax(logs: Floats, costs: Floats) -> NDArray[np.intp]:
     masses = np.exp(logs.T)
-    weights = weighing.least_favourable(
-        weighing.tabulated_risks(masses, costs), np.zeros(len(logs))
-    )
+    weights = weighing.least_favourable(weighing.TabulatedRisks(masses, costs), np.zeros(len(logs)))
     return weighing.tabulated_choices(masses, costs, weights)
 
 

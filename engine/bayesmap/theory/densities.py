@@ -79,5 +79,5 @@ def over_features(spec: ModelSpec, classes: Sequence[Signature] = ()) -> ModelSp
 
 
 def affordable(wanted: int, components: int, dimensions: int) -> int:
-    """How many of the wanted points can be scored against these components in a second or two."""
-    return min(wanted, int(4e10 / (components * (dimensions + 16) ** 2)))
+    """How many of the wanted points can be scored against these components in a few seconds."""
+    return min(wanted, int(1e11 / (components * (dimensions + 16) ** 2)))

@@ -34,7 +34,7 @@ class Confusion:
     samples: Floats | None
     """The points drawn from each class, or None where a formula gave the chances."""
 
-    def mean(self, values: Floats, priors: Floats) -> Estimate:
+    def mean(self, values: np.ndarray, priors: Floats) -> Estimate:
         """The expectation of a value that depends on outcome and class."""
         values = np.broadcast_to(values, self.chances.shape).astype(float)
         means = (values * self.chances).sum(0)

@@ -81,10 +81,10 @@ def _minimax(spec: ModelSpec) -> Floats:
     if spec.dimensions == 1:
         return weighing.least_favourable(_risks_on_line(spec), np.zeros(count))
     masses = _sampled_masses(spec)
-    pilot = weighing.tabulated_risks(masses[::16].copy(), spec.loss_matrix)
+    pilot = weighing.TabulatedRisks(masses[:: len(masses) // 50_000 + 1].copy(), spec.loss_matrix)
     rough = weighing.least_favourable(pilot, np.zeros(count))
-    full = weighing.tabulated_risks(masses, spec.loss_matrix)
-    return weighing.least_favourable(full, rough - rough.max(), step=0.04, rounds=30)
+    full = weighing.TabulatedRisks(masses, spec.loss_matrix)
+    return weighing.least_favourable(full, rough, step=0.05, rounds=50)
 
 
 def _risks_on_line(spec: ModelSpec) -> Callable[[Floats], Floats]:

@@ -66,7 +66,7 @@ class FalseAlarmSampler:
         self._count = affordable(1 << 20, scored, spec.dimensions)
 
     def sample(
-        self, measure: Callable[[Floats], Floats], importance: Floats | None = None
+        self, measure: Callable[[Floats], np.ndarray], importance: Floats | None = None
     ) -> list[tuple[Floats, Floats]]:
         """For each Gaussian of the background: `measure` of its points, and their probabilities.
 
@@ -79,7 +79,7 @@ class FalseAlarmSampler:
         return [self._measured(index, count, measure) for index, count in enumerate(counts)]
 
     def _measured(
-        self, index: int, count: int, measure: Callable[[Floats], Floats]
+        self, index: int, count: int, measure: Callable[[Floats], np.ndarray]
     ) -> tuple[Floats, Floats]:
         source = Densities([[self._sources[index]]])
         batches = [

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bayesmap.theory.densities import log_of, log_sum_exp
 from bayesmap.theory.gaussian import Floats
 
+_CACHED_VALUES = 1 << 16
 _LEAST_WEIGHT = math.log(1e-9)
 """A class that is safe at any weight keeps this much of the largest, so it is still decided."""
 
@@ -34,7 +35,7 @@ def detection_threshold(ratios: Floats, masses: Floats, false_alarm: float) -> f
     """The value that log ratios of at most this much probability exceed, and no more need to."""
     order = np.argsort(-ratios)
     passed = np.searchsorted(np.cumsum(masses[order]), false_alarm * (1 + 1e-12), side="right")
-    return float(ratios[order[min(passed, len(order) - 1)]])
+    return float(ratios[order[min(int(passed), len(order) - 1)]])
 
 
 def least_favourable(
@@ -69,12 +70,33 @@ def tabulated_choices(masses: Floats, losses: Floats, log_priors: Floats) -> NDA
     return (masses @ (losses * np.exp(log_priors)).T).argmin(1)
 
 
-def tabulated_risks(masses: Floats, losses: Floats) -> Callable[[Floats], Floats]:
-    """`risks_under` for such a table."""
-    totals = masses.sum(0)
+class TabulatedRisks:
+    """`risks_under` for such a table.
 
-    def risks_under(log_priors: Floats) -> Floats:
-        chosen = tabulated_choices(masses, losses, log_priors)
-        return np.einsum("nk,nk->k", losses[chosen], masses) / totals
+    While the ratios of the priors stay within a factor e of those of an earlier call, an action
+    that was then e times better than the next still wins, so only the closer calls are made again.
+    """
 
-    return risks_under
+    def __init__(self, masses: Floats, losses: Floats) -> None:
+        # Adding an amount to a class's losses changes no decision, and that factor needs them >= 0.
+        self._least = losses.min(0)
+        self._masses, self._losses, self._totals = masses, losses - self._least, masses.sum(0)
+        self._anchor: Floats | None = None
+
+    def __call__(self, log_priors: Floats) -> Floats:
+        if self._anchor is None or np.ptp(log_priors - self._anchor) > 1:
+            self._settle(log_priors)
+        chosen = tabulated_choices(self._close, self._losses, log_priors)
+        costs = self._settled + np.einsum("nk,nk->k", self._losses[chosen], self._close)
+        return costs / self._totals + self._least
+
+    def _settle(self, log_priors: Floats) -> None:
+        weighted, close = self._losses * np.exp(log_priors), []
+        self._settled = np.zeros(len(log_priors))
+        for masses in np.array_split(self._masses, self._masses.size // _CACHED_VALUES + 1):
+            risks = weighted @ masses.T
+            near = risks <= math.e * risks.min(0)
+            is_close = near.sum(0) > 1
+            self._settled += (self._losses * ((near & ~is_close) @ masses)).sum(0)
+            close.append(masses[is_close])
+        self._anchor, self._close = log_priors, np.concatenate(close)
