@@ -121,7 +121,7 @@ def _categories(table: Table, field: str) -> _Categories | None:
     elif all(re.fullmatch(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", text) for text in filled.values()):
         return None
     else:
-        keys = {cell: fold(text) for cell, text in filled.items()}
+        keys = {cell: fold(text).rstrip(".") for cell, text in filled.items()}
         for cell in sorted(keys, key=lambda cell: -counts[cell]):
             spellings.setdefault(keys[cell], []).append(filled[cell])
     if not keys:

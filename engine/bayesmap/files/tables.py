@@ -24,6 +24,7 @@ from bayesmap.theory.names import fold
 
 _DELIMITERS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<null>", "-", "–", "—"}
+_INVISIBLE = re.compile(r"[\0\u200b\ufeff]")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)['\u2019\s](?=\d{3}(?!\d))")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = {
@@ -34,7 +35,7 @@ _NUMBER = {
 
 def tidy(text: str) -> str:
     """Text without stray spaces, its accents composed."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 
 def column_key(name: str) -> str:
@@ -145,7 +146,7 @@ def _texts(cells: Iterable[str]) -> NDArray[Any]:
 def _parse(cell: str, point: str) -> float | None:
     if cell.lower() in MISSING:
         return np.nan
-    plain = _SPACED_THOUSANDS.sub("", cell).replace("−", "-")
+    plain = _SPACED_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-")
     if "," in plain or "." in plain:
         if not _NUMBER[point].fullmatch(plain):
             return None

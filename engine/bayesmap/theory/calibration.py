@@ -24,22 +24,27 @@ def brier_score(chances: Floats, truth: Indices, weights: Floats) -> float:
 
 
 def fit_temperature(
-    scores: Floats, truth: Indices, weights: Floats, least: float = 0.5, steps: int = 7
+    scores: Floats,
+    truth: Indices,
+    weights: Floats,
+    expected: float = 1.0,
+    firmness: float = 1e-4,
+    steps: int = 7,
 ) -> tuple[float, float]:
     """The temperature with the least Brier score, and that score.
 
-    Where no held-out point is wrong the score falls all the way to 0, which `least` stops.
+    A factor of e away from the `expected` temperature must save `firmness`. Without that, the
+    temperature would fall to 0 wherever no held-out point is wrong.
     """
 
-    def trial(log_temperature: float) -> tuple[float, float, float]:
-        loss = brier_score(posteriors(scores, math.exp(log_temperature)), truth, weights)
-        return round(loss, 5), abs(log_temperature), log_temperature
+    def trial(away: float) -> tuple[float, float, float]:
+        loss = brier_score(posteriors(scores, expected * math.exp(away)), truth, weights)
+        return loss + firmness * away**2, away, loss
 
-    best = min(map(trial, (0.0, 1.5, 3.0, 4.5)))
+    best = min(map(trial, (0.0, 1.5, 3.0)))
     for step in 0.5 ** np.arange(steps):
-        nearby = (max(best[2] + side * step, math.log(least)) for side in (-1, 1))
-        best = min(best, *map(trial, nearby))
-    return math.exp(best[2]), best[0]
+        best = min(best, trial(best[1] - step), trial(best[1] + step))
+    return expected * math.exp(best[1]), best[2]
 
 
 def calibration_error(

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from bayesmap.theory.evidence import NO_AREA, RASTER_AREA, Evidence, Indices, Sample, by_code
+from bayesmap.theory.gaussian import Floats
 
 FOLDS = 5
 NEVER = -1
@@ -22,12 +23,12 @@ def dealt_folds(sample: Sample) -> Indices:
     return _spare_lone_classes(folds, sample.codes)
 
 
-def spatial_folds(evidence: Evidence) -> Indices:
-    """Whole areas, and blocks of what is in no area, with each class spread over the folds."""
-    codes, groups = evidence.sample.codes, _groups(evidence)
+def grouped_folds(evidence: Evidence, groups: Indices, count: int = FOLDS) -> Indices:
+    """Whole groups, with each class spread over the folds."""
+    codes = evidence.sample.codes
     shares = np.zeros((groups.max() + 1, len(evidence.classes)), np.float32)
     np.add.at(shares, (groups, codes), 1 / np.bincount(codes)[codes])
-    loads = np.zeros((FOLDS, len(evidence.classes)))
+    loads = np.zeros((count, len(evidence.classes)))
     fold_of_group = np.empty(len(shares), np.int64)
     for group in np.argsort(-shares.max(axis=1), kind="stable"):
         fold_of_group[group] = fold = (loads @ (shares[group] + 1e-6)).argmin()
@@ -46,7 +47,28 @@ def whole_areas(evidence: Evidence) -> Indices:
     return np.where(areas == NO_AREA, NO_AREA, _number(sample.places[0], areas))
 
 
-def _groups(evidence: Evidence) -> Indices:
+def likeness(evidence: Evidence, groups: Indices) -> tuple[float, float]:
+    """How alike the points of a group are, and how many independent samples all are worth.
+
+    These are the intraclass correlation within the classes, and Kish's effective sample size.
+    """
+    sample = evidence.sample
+    cells = _number(groups, sample.codes)
+    within, overall = (_pooled_variances(sample.points, each) for each in (cells, sample.codes))
+    ratios = np.divide(within, overall, out=np.ones_like(overall), where=overall > 0)
+    sizes = np.bincount(cells)
+    correlation = float(np.clip(1 - ratios.mean(), 0, 0.8)) if sizes.max() > 1 else 0.0
+    return correlation, len(sample) / (1 + (sizes[cells].mean() - 1) * correlation)
+
+
+def _pooled_variances(points: Floats, cells: Indices) -> Floats:
+    sizes = np.bincount(cells)
+    squares = [np.square(band - (np.bincount(cells, band) / sizes)[cells]).sum() for band in points]
+    return np.array(squares) / max(len(cells) - len(sizes), 1)
+
+
+def spatial_groups(evidence: Evidence) -> Indices:
+    """A number for each whole area, and for each block of the points that are in no area."""
     sample, groups = evidence.sample, whole_areas(evidence)
     for members in by_code(sample.codes):
         areas, sizes = np.unique(groups[members], return_counts=True)

@@ -15,15 +15,17 @@ from bayesmap.theory.features import most_features
 from bayesmap.theory.recipes import Recipe, supported_sizes
 from bayesmap.theory.validation import Trial, Validation
 
-_RIDGES = (0.0, 0.03, 0.2, 0.6)
+_RIDGES = (0.0, 0.2, 0.6)
 _SHRINKAGES = (0.0, 0.03, 0.1, 0.3, 0.6, 0.9)
-_FEATURE_COUNTS = (3, 4, 6, 8, 12, 16, 24, 40)
-_FREE_COST = 1500
-"""Multiply-adds a pixel up to which reading the file takes longer than deciding."""
-_DOUBLING = 0.02
-"""The share of the Brier score that twice the cost must save; a tenth of it while cost is free."""
-_MOST_TRIALS = 120
-_MOST_WORK = 1.5e12
+_FEATURE_COUNTS = (4, 6, 8, 10, 12, 16, 24, 40)
+_USUAL = Recipe(Shape("full", 0.1, 0.2))
+"""What serves best when there are too few training areas to tell."""
+_FREE_COST = 2200
+"""Multiply-adds a pixel up to which the kernel stays fifty times faster than a random forest."""
+_DOUBLING = 0.002, 0.08
+"""The share of the Brier score that twice the cost must save, below and above the free cost."""
+_MOST_TRIALS = 160
+_MOST_WORK = 2e12
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,13 @@ class _Space:
     def components(self, form: str) -> Sequence[int]:
         if isinstance(given := self.options.components, int):
             return (given,)
-        return (1, 2, 4, 8, 16, 32, 64) if Shape(form).is_linear else (1, 2, 3, 5, 8)
+        return (1, 2, 4, 8, 16, 32, 64) if Shape(form).is_linear else (1, 2, 3, 4, 6, 8)
 
     def features(self) -> Sequence[str | None]:
         if self.options.features:
             return (self.options.features,)
         bands = self.evidence.dimensions
-        counts = [count for count in _FEATURE_COUNTS if bands / 20 <= count <= 0.8 * bands][-4:]
+        counts = [count for count in _FEATURE_COUNTS if bands / 20 <= count <= 0.8 * bands][:6]
         choices = [*product(("pca", "select"), counts), ("fisher", len(self.evidence.classes) - 1)]
         fitting = (
             f"{kind}:{count}"
@@ -67,35 +69,36 @@ class _Space:
         if Shape(form).is_linear:
             pairs = list(product(shrinkages, components[::2]))
         else:
-            pairs = [(each, components[0]) for each in shrinkages[1::2] or shrinkages]
-            pairs.append((shrinkages[len(shrinkages) // 2], components[len(components) // 2]))
+            pairs = [(each, components[0]) for each in shrinkages[2::3] or shrinkages]
+            pairs.append((shrinkages[len(shrinkages) // 3], components[len(components) // 2]))
         for shrinkage, count in pairs:
             yield Recipe(Shape(form, shrinkage, ridge), count, self.features()[0])
 
     def moves(self, recipe: Recipe) -> Iterator[Recipe]:
-        """The recipes that differ in the features, or by one step of another setting."""
+        """The recipes that differ in the features, or by a step or two of another setting."""
         shape = recipe.shape
-        for count in _beside(recipe.components, self.components(shape.form)):
+        for count in _beside(recipe.components, self.components(shape.form), 2):
             yield replace(recipe, components=count)
         for shrinkage in _beside(shape.shrinkage, self.shrinkages(shape.form)):
             yield replace(recipe, shape=replace(shape, shrinkage=shrinkage))
-        for ridge in self.ridges(shape.form):
+        for ridge in _beside(shape.ridge, self.ridges(shape.form)):
             yield replace(recipe, shape=replace(shape, ridge=ridge))
         for features in self.features():
             yield replace(recipe, features=features)
 
 
-def _beside(value: Any, ladder: Sequence[Any]) -> Sequence[Any]:
+def _beside(value: Any, ladder: Sequence[Any], steps: int = 1) -> Sequence[Any]:
     at = ladder.index(value)
-    return ladder[max(at - 1, 0) : at + 2]
+    return ladder[max(at - steps, 0) : at + steps + 1]
 
 
-def search(validation: Validation, options: TrainingOptions) -> Trial | None:
+def search(validation: Validation, options: TrainingOptions, doubt: float) -> Trial | None:
     """Try each form, then climb from the best linear and the best quadratic recipe in turn.
 
+    `doubt` is the Brier score that each departure from the usual recipe must save.
     The effort is bounded by a count of operations and not by a clock, so the result is repeatable.
     """
-    space, judge = _Space(validation.evidence, options), _Judge(validation)
+    space, judge = _Space(validation.evidence, options), _Judge(validation, doubt)
     forms = (
         [options.covariance] if options.covariance else ["shared", "full", "spherical", "diagonal"]
     )
@@ -109,18 +112,28 @@ def search(validation: Validation, options: TrainingOptions) -> Trial | None:
     return min(validation.trials, key=judge.loss, default=None)
 
 
+def _departures(recipe: Recipe) -> float:
+    shape, usual = recipe.shape, _USUAL.shape
+    pulls = abs(shape.shrinkage - usual.shrinkage) + abs(shape.ridge - usual.ridge)
+    unshrunk = shape.shrinkage == 0 and not shape.is_linear
+    changes = (shape.form != usual.form) + (recipe.features is not None) + unshrunk / 4
+    return changes + pulls + min(log2(recipe.components), 2) / 2
+
+
 class _Judge:
-    def __init__(self, validation: Validation) -> None:
+    def __init__(self, validation: Validation, doubt: float) -> None:
+        self._doubt = doubt
         self._validation, self._evidence = validation, validation.evidence
         self._tried: set[Recipe] = set()
         self._work = 0.0
 
     def loss(self, trial: Trial) -> float:
-        """The Brier score, marked up for cost so that the cheaper of near equals wins."""
-        cost = trial.recipe.cost(self._evidence) / _FREE_COST
-        return (trial.brier_score + 0.005) * (1 + _DOUBLING) ** (
-            log2(cost) * (1 if cost > 1 else 0.1)
-        )
+        """The Brier score, marked up so that the plainer and the cheaper of near equals win."""
+        recipe, free = trial.recipe, max(_FREE_COST, 40 * self._evidence.dimensions)
+        doublings = log2(recipe.cost(self._evidence) / free)
+        markup = (1 + _DOUBLING[doublings > 0]) ** doublings
+        doubt = self._doubt * _departures(recipe)
+        return (trial.brier_score + 0.005) * markup + doubt
 
     def best(self, recipes: Iterator[Recipe]) -> Trial | None:
         trials = [self._validation.trial(each) for each in recipes if self._affords(each)]

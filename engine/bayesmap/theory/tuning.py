@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from bayesmap.errors import InputError
 from bayesmap.options import TrainingOptions
 from bayesmap.theory.calibration import calibration_error, fit_temperature, posteriors
 from bayesmap.theory.evidence import NO_AREA, Evidence, Indices, by_code, lottery, lowest
-from bayesmap.theory.folds import spatial_folds, whole_areas
+from bayesmap.theory.folds import FOLDS, grouped_folds, likeness, spatial_groups, whole_areas
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.recipes import Recipe
 from bayesmap.theory.search import search
@@ -63,8 +64,13 @@ def tune(
 ) -> Tuning:
     """Choose the settings that the options leave open, and one of the named priors."""
     evidence = evidence.thinned(_per_class(np.bincount(evidence.sample.codes)))
-    validation = Validation(evidence, spatial_folds(evidence), priors)
-    trial = search(validation, options) if len(evidence.classes) > 1 else None
+    groups = spatial_groups(evidence)
+    correlation, independent = likeness(evidence, groups)
+    doubt = _doubt(independent)
+    searched = Validation(evidence, grouped_folds(evidence, groups), priors)
+    trial = search(searched, options, doubt) if len(evidence.classes) > 1 else None
+    # Other folds than chose the recipe, and more of them, so that each fit is more like the final.
+    validation = Validation(evidence, grouped_folds(evidence, groups, 2 * FOLDS), priors)
     if trial is None or (logs := validation.log_densities(trial.recipe)) is None:
         raise InputError(
             "Tuning needs two or more classes, each with enough pixels to fit a model while some "
@@ -73,24 +79,35 @@ def tune(
         )
     truth, weights = validation.truth, validation.weights
     scores = logs + validation.log_priors(trial.priors)
-    temperature, _ = fit_temperature(scores, truth, weights)
+    # Where few areas decide the temperature, it leans on how much areas differ within a class.
+    expected, firmness = (1 + correlation) / (1 - correlation), 0.6 * doubt + 1e-4
+    temperature, _ = fit_temperature(scores, truth, weights, expected, firmness)
     right = scores.argmax(0) == truth
     smoothed = 1.0
     if surroundings:
-        smoothed = _smoothed_temperature(validation, trial, temperature, surroundings)
+        smoothed = _smoothed_temperature(validation, trial, temperature, firmness, surroundings)
     return Tuning(
         trial.recipe,
         trial.priors,
         Calibration(temperature, smoothed),
-        trial.accuracy,
+        float(np.average(right, weights=weights)),
         calibration_error(posteriors(scores, temperature).max(0), right, weights),
         tuple(
             float(right[truth == code].mean()) if code in truth else None
             for code in range(len(evidence.classes))
         ),
-        len(validation.trials),
+        len(searched.trials),
         _suspects(validation, trial, scores),
     )
+
+
+def _doubt(independent: float) -> float:
+    """How much Brier score luck can explain, given what the points are worth.
+
+    Among 15 polygons the best held-out recipe was mostly a lucky one, which lost five points of
+    accuracy to the usual one on other polygons; from about 50 the ranking held.
+    """
+    return 0.35 * math.exp(-independent / 10)
 
 
 def _per_class(sizes: Indices) -> int:
@@ -100,7 +117,11 @@ def _per_class(sizes: Indices) -> int:
 
 
 def _smoothed_temperature(
-    validation: Validation, trial: Trial, temperature: float, surroundings: Surroundings
+    validation: Validation,
+    trial: Trial,
+    temperature: float,
+    firmness: float,
+    surroundings: Surroundings,
 ) -> float:
     """Fitted to held-out pixels' posteriors, averaged with their neighbours' as `classify` does."""
     sample = validation.evidence.sample
@@ -121,7 +142,7 @@ def _smoothed_temperature(
             chances[:, valid] = posteriors(scores, temperature)
             averages[:, part] = chances @ kernel
     logs, weights = np.log(np.maximum(averages, 1e-300)), validation.evidence.weights[chosen]
-    return fit_temperature(logs, sample.codes[chosen], weights, least=0.2)[0]
+    return fit_temperature(logs, sample.codes[chosen], weights, 1, firmness)[0]
 
 
 def _suspects(validation: Validation, trial: Trial, scores: Floats) -> tuple[Suspect, ...]:

@@ -35,7 +35,6 @@ class Trial:
     recipe: Recipe
     priors: str
     brier_score: float
-    accuracy: float
     likelihood: float
     """The mean over the classes of their own points' log density."""
 
@@ -95,6 +94,5 @@ class Validation:
         for name in self.priors:
             scores = logs + self.log_priors(name)
             _, brier_score = fit_temperature(scores, self.truth, self.weights, steps=3)
-            accuracy = float(np.average(scores.argmax(0) == self.truth, weights=self.weights))
-            trials.append(Trial(recipe, name, brier_score, accuracy, likelihood))
+            trials.append(Trial(recipe, name, brier_score, likelihood))
         return min(trials, key=lambda trial: trial.brier_score)
