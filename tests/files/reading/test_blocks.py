@@ -26,7 +26,7 @@ def decoded(monkeypatch):
         decode(self, indexes, window, out)
 
     monkeypatch.setattr(raster.Raster, "_decode", counting)
-    monkeypatch.setattr(raster, "_CHUNK_BYTES", 0)
+    monkeypatch.setattr(raster, "_SMALL_BLOCK_BYTES", 0)
     for module in (fill, sampling):
         monkeypatch.setattr(module, "WHOLE_BELOW_BYTES", 0)
     return counts
@@ -64,6 +64,16 @@ def test_a_single_strip_is_decoded_once_for_the_sample_and_the_pass(tmp_path, de
         scene.sample(1000)
         assert (one_pass(scene) == pixels).all()
     assert len(decoded) == 1
+
+
+def test_jpeg_2000_blocks_of_the_sample_serve_the_pass(tmp_path, decoded):
+    pixels = (np.add(*np.indices((1100, 1100))) // 9 + 1).astype("uint8")
+    jpeg = {"driver": "JP2OpenJPEG", "reversible": "YES", "quality": 100, "nodata": 0}
+    path = write_raster(tmp_path / "a.jp2", pixels, blockxsize=256, blockysize=256, **jpeg)
+    with open_scene(path) as scene:
+        scene.sample(1000, threads=2)
+        assert (one_pass(scene) == pixels).all()
+    assert set(Counter(decoded).values()) == {1}
 
 
 def test_a_clip_decodes_only_its_blocks(tmp_path, decoded):
@@ -105,7 +115,7 @@ def test_a_sample_is_spread_repeatable_and_from_few_blocks(tmp_path, decoded):
     with open_scene(write_raster(tmp_path / "a.tif", places, block=256, nodata=0)) as scene:
         sample = scene.sample(2000)
         assert len(decoded) <= 10
-        assert (sample == scene.sample(2000)).all()
+        assert (sample == scene.sample(2000, threads=3)).all()
     assert np.unique(sample, axis=1).shape == (2, 2000)
     assert (np.histogram2d(*sample, 2, [(0, 2560)] * 2)[0] >= 150).all()
 

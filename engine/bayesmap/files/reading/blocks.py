@@ -26,6 +26,10 @@ SLIVER_ROWS = 16
 _is_browsing = ContextVar("is_browsing", default=False)
 
 
+def is_browsing() -> bool:
+    return _is_browsing.get()
+
+
 @contextmanager
 def browsing() -> Iterator[None]:
     """Reads inside are not part of a pass, which will want the same pixels again."""
@@ -66,7 +70,7 @@ class BlockCache:
                 self._size += size
             entry = self._entries[key]
             self._entries.move_to_end(key)
-            entry.unread -= 0 if _is_browsing.get() else taken
+            entry.unread -= 0 if is_browsing() else taken
             if entry.unread <= 0:
                 self._drop(key)
             self._sweep()

@@ -27,14 +27,14 @@ from bayesmap.files.handles import (
     open_once,
     with_retries,
 )
-from bayesmap.files.reading.blocks import blocks_under, shared_blocks, within
+from bayesmap.files.reading.blocks import blocks_under, is_browsing, shared_blocks, within
 
 if TYPE_CHECKING:
     from bayesmap.files.reading.tiff import TiffReader
 
 DIRECT_FROM_BYTES = 32 << 20
 """Below this, importing the direct TIFF reader would take longer than it saves."""
-_CHUNK_BYTES = 256 << 10
+_SMALL_BLOCK_BYTES = 128 << 10
 _LIVE = ("_pool", "_finalizer", "_lock", "_direct")
 
 
@@ -112,31 +112,38 @@ class Raster:
 
     def read(self, indexes: Sequence[int], window: Window, out: np.ndarray) -> None:
         """Fill `out` (bands, h, w), decoding no block that another window has left half used."""
-        direct, block_shape = self._direct_reader(), self.block_shape
-        if direct and direct.reads_cheaply(window):
-            return self._decode(indexes, window, out)
+        depth = out[:, 0, 0].nbytes
+        pieces = self._shared_pieces(window, depth)
         key = self._pool, tuple(indexes), out.dtype
-        is_thin = math.prod(block_shape) * out[:, 0, 0].nbytes < _CHUNK_BYTES
-        if is_thin and self._is_aligned(window, block_shape):
-            return self._decode(indexes, window, out)
-        if is_thin and block_shape[1] >= self.grid.width:
-            strips = _CHUNK_BYTES // (math.prod(block_shape) * out[:, 0, 0].nbytes)
-            block_shape = block_shape[0] * min(strips, 16), block_shape[1]
-        pieces = list(blocks_under(window, block_shape, self.grid.shape))
-        if all(block == part and (*key, block) not in shared_blocks for block, part in pieces):
-            return self._decode(indexes, window, out)
-        for block, part in pieces:
+        # GDAL's formats, JPEG 2000 above all, are too slow to decode again after a sample.
+        keeps = is_browsing() and self.driver != "GTiff"
+        fresh = [
+            block == part and not keeps and (*key, block) not in shared_blocks
+            for block, part in pieces
+        ]
+        if all(fresh):
+            self._decode(indexes, window, out)
+            return
+        for (block, part), is_fresh in zip(pieces, fresh, strict=True):
             target = out[within(part, window)]
-            if block == part and (*key, block) not in shared_blocks:
+            if is_fresh:
                 self._decode(indexes, block, target)
                 continue
-            area = block.height * block.width
+            area, taken = block.height * block.width, part.height * part.width
             decode = partial(self._decoded, indexes, block, out.dtype)
-            size, taken = area * out[:, 0, 0].nbytes, part.height * part.width
-            target[...] = shared_blocks.take((*key, block), decode, size, area, taken)[
-                within(part, block)
-            ]
-        return None
+            pixels = shared_blocks.take((*key, block), decode, area * depth, area, taken)
+            target[...] = pixels[within(part, block)]
+
+    def _shared_pieces(self, window: Window, depth: int) -> list[tuple[Window, Window]]:
+        """The blocks under a window and its part of each; none if sharing would not pay."""
+        direct, (height, width) = self._direct_reader(), self.block_shape
+        if direct and direct.reads_cheaply(window):
+            return []
+        if (count := _SMALL_BLOCK_BYTES // (height * width * depth)) > 1:
+            if self._is_aligned(window):
+                return []
+            height *= min(count, 16) if width >= self.grid.width else 1
+        return list(blocks_under(window, (height, width), self.grid.shape))
 
     @property
     def has_cheap_slivers(self) -> bool:
@@ -146,8 +153,8 @@ class Raster:
     def read_mask(self, index: int, window: Window) -> np.ndarray:
         return self._use(lambda dataset: dataset.read_masks(index, window=window)) != 0
 
-    def _is_aligned(self, window: Window, block_shape: tuple[int, int]) -> bool:
-        spans = zip(window.toranges(), block_shape, self.grid.shape, strict=True)
+    def _is_aligned(self, window: Window) -> bool:
+        spans = zip(window.toranges(), self.block_shape, self.grid.shape, strict=True)
         return all(edge % size == 0 or edge == end for span, size, end in spans for edge in span)
 
     def _decoded(self, indexes: Sequence[int], window: Window, dtype: np.dtype) -> np.ndarray:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -17,15 +19,19 @@ if TYPE_CHECKING:
 
 WHOLE_BELOW_BYTES = 16 << 20
 _CELL_PIXELS = 1 << 15
+_MOST_THREADS = 16
 _PLASTIC = 1.324717957244746
 """Steps of 1/p and 1/p² cover a square evenly, however few are taken."""
 
 
 def spread_cells(
-    shape: tuple[int, int], block_shape: tuple[int, int], origin: tuple[int, int] = (0, 0)
+    shape: tuple[int, int],
+    block_shape: tuple[int, int],
+    origin: tuple[int, int] = (0, 0),
+    splits: bool = True,
 ) -> Iterator[Window]:
     """Windows along the blocks that cover the grid, in an order of which any start is spread."""
-    height, width = _cell_shape(shape, block_shape)
+    height, width = _cell_shape(shape, block_shape, splits)
     top, left = origin[0] % height, origin[1] % width
     rows, cols = math.ceil((shape[0] + top) / height), math.ceil((shape[1] + left) / width)
     steps = np.arange(min(rows * cols, 1024))
@@ -40,37 +46,52 @@ def spread_cells(
             yield Window(max(col, 0), max(row, 0), right - max(col, 0), bottom - max(row, 0))
 
 
-def _cell_shape(shape: tuple[int, int], block_shape: tuple[int, int]) -> tuple[int, int]:
+def _cell_shape(
+    shape: tuple[int, int], block_shape: tuple[int, int], splits: bool
+) -> tuple[int, int]:
+    """Small blocks are grouped, and large ones may be split."""
     height, width = block_shape
-    if height * width > 512 * 512:
+    if splits and height * width > 512 * 512:
         return min(height, 512), min(width, 512)
     if width < shape[1]:
         width *= math.ceil(128 / width)
     return height * math.ceil(_CELL_PIXELS / (height * width)), width
 
 
-@browsing()
-def sample_scene(scene: Scene, count: int) -> np.ndarray:
-    """At most `count` pixels as (bands, n), each valid pixel that is read being equally likely."""
-    random = np.random.default_rng(0)
+def sample_scene(scene: Scene, count: int, threads: int = 1) -> np.ndarray:
+    """At most `count` pixels as (bands, n), each valid pixel that is read being equally likely.
+
+    Every pixel draws a key, and the smallest keys win. The threads do not change the result.
+    """
     kept, keys = np.empty((len(scene.bands), 0), scene.dtype), np.empty(0, np.float32)
     windows, planned = _plan(scene, count)
-    useful = 0
-    for visited, window in enumerate(windows, 1):
-        pixels, valid = scene.read(window)
-        draws = random.random(window.height * window.width, np.float32)
-        wanted = draws < (keys.max(initial=0) if len(keys) == count else 1)
-        places = np.flatnonzero(wanted if valid is None else wanted & valid.ravel())
-        places = places[_smallest(draws[places], count)]
-        keys = np.concatenate([keys, draws[places]])
-        kept = np.concatenate([kept, pixels.reshape(len(pixels), -1).take(places, 1)], axis=1)
-        best = _smallest(keys, count)
-        kept, keys = kept.take(best, 1), keys[best]
-        useful += valid is None or bool(valid.any())
-        has_enough = len(keys) == count and visited >= planned and 2 * useful >= planned
-        if has_enough or (len(keys) and visited >= 4 * planned):
-            break
+    visited = useful = 0
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS)) as pool:
+        mapper = pool.map if min(threads, planned) > 1 else map
+        while batch := list(islice(windows, max(planned // 4, 1) if visited else planned)):
+            for new_keys, pixels in mapper(partial(_draw, scene, count), batch):
+                useful += bool(len(new_keys))
+                wanted = np.flatnonzero(new_keys < (keys.max() if len(keys) == count else 1))
+                keys = np.concatenate([keys, new_keys[wanted]])
+                kept = np.concatenate([kept, pixels.take(wanted, 1)], axis=1)
+                best = _smallest(keys, count)
+                kept, keys = kept.take(best, 1), keys[best]
+            visited += len(batch)
+            has_enough = len(keys) == count and 2 * useful >= planned
+            if has_enough or (len(keys) and visited >= 4 * planned):
+                break
     return kept
+
+
+@browsing()
+def _draw(scene: Scene, count: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """A window's smallest keys, and their pixels."""
+    pixels, valid = scene.read(window)
+    random = np.random.default_rng([window.row_off, window.col_off])
+    places = np.arange(pixels[0].size) if valid is None else np.flatnonzero(valid)
+    keys = random.random(len(places), np.float32)
+    best = _smallest(keys, count)
+    return keys[best], pixels.reshape(len(pixels), -1).take(places[best], 1)
 
 
 def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
@@ -84,9 +105,10 @@ def _plan(scene: Scene, count: int) -> tuple[Iterator[Window], int]:
     pixels = math.prod(scene.grid.shape)
     if pixels * (len(scene.bands) * scene.dtype.itemsize + 4) <= WHOLE_BELOW_BYTES:
         return iter([scene.grid.window]), 1
-    cells = spread_cells(scene.grid.shape, scene.block_shape, scene.block_origin)
     is_striped = scene.block_shape[1] >= scene.grid.width
-    if is_striped or not scene.has_cheap_slivers:
+    has_slivers = not is_striped and scene.has_cheap_slivers
+    cells = spread_cells(scene.grid.shape, scene.block_shape, scene.block_origin, not has_slivers)
+    if not has_slivers:
         return cells, max(32 if is_striped else 10, min(count // 4096, 128))
     planned = max(32, min(count // 2048, 256))
     return _slivers_first(cells, planned), planned

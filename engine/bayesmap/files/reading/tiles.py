@@ -121,9 +121,9 @@ class Scene:
         masks = [mask for mask in masks if not mask.all()]
         return Tile(pixels, reduce(np.logical_and, masks) if masks else None)
 
-    def sample(self, count: int) -> np.ndarray:
+    def sample(self, count: int, threads: int = 1) -> np.ndarray:
         """Up to `count` valid pixels as (bands, n); none only if the scene has none."""
-        return sample_scene(self, count)
+        return sample_scene(self, count, threads)
 
     @cached_property
     def _all_masks(self) -> tuple[Mask, ...]:
