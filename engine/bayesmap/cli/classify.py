@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesmap.cli.console import announce_compiling, print_areas, print_line, show
-from bayesmap.cli.flags import flags, json_flag
+from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import (
     ClassifyOptions,
     OutputOptions,
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("scene", nargs=-1, required=True)
-@click.option("--model", metavar="FILE", help="A model, or another tool's signature file.")
-@click.option("-o", "--output", metavar="FILE.tif", required=True, help="The map to write.")
+@file_flag("--model", help="A model, or another tool's signature file.")
+@file_flag("-o", "--output", metavar="FILE.tif", required=True, help="The map to write.")
 @flags(ClassifyOptions, OutputOptions, SceneOptions, TrainingOptions, RunOptions)
 @json_flag
 def command(

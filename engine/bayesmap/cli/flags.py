@@ -31,18 +31,28 @@ def flags(
     return decorate
 
 
+def file_flag(*names: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+    """A command's own option that names one file, such as `-o` or `--model`."""
+    settings = {"metavar": "FILE"} | settings
+    return click.option(*names, multiple=True, callback=_only, help=help, **settings)
+
+
+def _only(_context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Click would keep the last of two values, and drop the first without a word."""
+    if len(set(given)) > 1:
+        raise click.UsageError(f"{parameter.opts[-1]} was given more than once. Give it once.")
+    return given[0] if given else None
+
+
 def _flag(entry: Field[Any]) -> Callable[[Command], Command]:
     about, flag = entry.metadata, f"--{entry.name.replace('_', '-')}"
     if entry.default is False:
         return click.option(flag, is_flag=True, default=None, help=about["help"])
 
-    def parse(_context: click.Context, _parameter: click.Parameter, given: Any) -> Any:
+    def parse(context: click.Context, parameter: click.Parameter, given: Any) -> Any:
         if not given:
             return None
-        # Click would keep the last of two and drop the first without a word.
-        if len(set(given)) > 1 and not about["repeats"]:
-            raise click.UsageError(f"{flag} was given more than once. Give it once.")
-        value = given if about["repeats"] else given[0]
+        value = given if about["repeats"] else _only(context, parameter, given)
         try:
             return about["parse"](value)
         except ValueError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -86,6 +87,8 @@ def main() -> None:
 
     # Windows are the one layer of parallelism, and an idle BLAS pool spins while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # rasterio imports boto3 if it can, for 0.15 s, but credentials are left to GDAL.
+    sys.modules.setdefault("boto3", None)  # type: ignore[arg-type]
     # Importing Numba and GDAL makes many objects and no garbage: collect rarely, and not at exit.
     gc.set_threshold(100_000)
     stop_on_signals()

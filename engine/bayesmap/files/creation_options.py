@@ -72,7 +72,7 @@ def _trial(storage: Storage, dtype: np.dtype, values: tuple[float, ...]) -> list
         except (WorkError, ValueError) as error:
             reason = re.sub(r"Cannot write .*?trial\.tif: |\. Check the folder.*", "", str(error))
             reasons.append(reason)
-    return [re.sub(r"CPLE_\w+(?::| in )|\S*trial\.tif: ", "", r).strip(" .") for r in reasons]
+    return [re.sub(r"CPLE_\w+(?::| in )|\S*trial\.tif[^:]*: ", "", r).strip(" .") for r in reasons]
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio._err import _ERROR_STACK, stack_errors
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
 
-from bayesmap.errors import WorkError
+from bayesmap.errors import BayesmapError, WorkError
 from bayesmap.files.grid import Grid
-from bayesmap.files.handles import GDAL_ERRORS, cause, gdal_settings, open_dataset
+from bayesmap.files.handles import GDAL_ERRORS, gdal_settings, open_dataset
 from bayesmap.files.publishing import write_error
 from bayesmap.files.reading.blocks import blocks_under, within
+from bayesmap.files.write_failures import checked_writing
 from bayesmap.version import __version__
 
 VERSION_TAG = "BAYESMAP_VERSION"
@@ -55,7 +55,7 @@ class Storage:
 class GeoTiffWriter:
     """Collects windows of any shape into whole tiles, so that each tile is compressed once.
 
-    `window_shape` is the shape of most windows. Leaving the `with` block completes the file.
+    Windows start at multiples of `window_rows`. Leaving the `with` block completes the file.
     """
 
     def __init__(
@@ -64,16 +64,16 @@ class GeoTiffWriter:
         grid: Grid,
         content: Content,
         storage: Storage,
-        window_shape: tuple[int, int] = (_TILE, _TILE),
+        window_rows: int = _TILE,
     ) -> None:
         self._path, self._content, self._storage = path, content, storage
         self._tiled = path.with_name(f"{path.name}.tiles") if storage.cog else path
         self._unfinished: dict[tuple[int, int], tuple[np.ndarray, int]] = {}
-        options = _tiled_options(grid, content, storage, window_shape)
+        options = _tiled_options(grid, content, storage, window_rows)
         if not grid.is_georeferenced:
             # Lasting, because `catch_warnings` is not safe among threads.
             warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
-        with _writing(path):
+        with checked_writing(path):
             self._dataset = rasterio.open(self._tiled, "w", "GTiff", **grid.profile, **options)
             self._dataset.update_tags(**content.tags, **{VERSION_TAG: __version__})
             self._dataset.descriptions = content.band_names
@@ -89,7 +89,7 @@ class GeoTiffWriter:
         values = values.reshape(-1, window.height, window.width)
         for tile, part in blocks_under(window, self._tile_shape, self._dataset.shape):
             if (whole := self._collect(tile, part, values[within(part, window)])) is not None:
-                with _writing(self._path):
+                with checked_writing(self._path):
                     self._dataset.write(np.ascontiguousarray(whole), window=tile)
 
     def _collect(self, tile: Window, part: Window, values: np.ndarray) -> np.ndarray | None:
@@ -108,17 +108,15 @@ class GeoTiffWriter:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is not None:
-            with gdal_settings():
-                # Otherwise GDAL fills in every missing tile of a file that is being thrown away.
-                self._path.unlink(missing_ok=True)
+            with contextlib.suppress(WorkError), checked_writing(self._path):
                 self._dataset.close()
             return
-        with _writing(self._path):
+        with checked_writing(self._path):
             self._dataset.close()
         _check_whole(self._tiled, self._path)
         if self._storage.cog:
             options = _cog_options(self._content, self._storage)
-            with _writing(self._path):
+            with checked_writing(self._path):
                 rasterio.shutil.copy(self._tiled, self._path, "COG", **options)
             for used in (self._tiled, Path(f"{self._tiled}.aux.xml")):
                 used.unlink(missing_ok=True)
@@ -126,18 +124,18 @@ class GeoTiffWriter:
 
 
 def is_bayesmap_raster(path: Path) -> bool:
-    with contextlib.suppress(*GDAL_ERRORS, ValueError, WorkError), open_dataset(path) as dataset:
+    with contextlib.suppress(BayesmapError), open_dataset(path) as dataset:
         return VERSION_TAG in dataset.tags()
     return False
 
 
 def _tiled_options(
-    grid: Grid, content: Content, storage: Storage, window_shape: tuple[int, int]
+    grid: Grid, content: Content, storage: Storage, window_rows: int
 ) -> dict[str, Any]:
     height, width = (min(_TILE, -(-side // 16) * 16) for side in grid.shape)
     # Unless windows hold whole tiles, a row of tiles waits in memory: keep that row small.
     while (
-        window_shape[0] % height
+        window_rows % height
         and height * grid.width * content.bytes_per_pixel > _ROW_BYTES
         and height > 16
     ):
@@ -173,28 +171,14 @@ def _compression(content: Content, storage: Storage, level: str, floating: str) 
     return options
 
 
-@contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    """GDAL often logs a failed write and returns success, and rasterio's `close` never raises."""
-    failure = None
-    with gdal_settings(), stack_errors():
-        try:
-            yield
-        except GDAL_ERRORS as error:
-            failure = error
-        failure = next(iter(_ERROR_STACK.get()), failure)
-    if failure is not None:
-        raise write_error(path, cause(failure, str(path)))
-
-
 def _check_whole(path: Path, name: Path) -> None:
     """A buffered write that failed leaves a tile with no place, or one past the end of the file."""
     size = path.stat().st_size
     try:
-        with gdal_settings(), rasterio.open(path, GEOREF_SOURCES="NONE") as dataset:
+        with gdal_settings(), open_dataset(path) as dataset:
             levels = [None, *range(len(dataset.overviews(1)))]
             is_whole = all(_tiles_lie_within(dataset, level, size) for level in levels)
-    except GDAL_ERRORS:
+    except (BayesmapError, *GDAL_ERRORS):
         is_whole = False
     if not is_whole:
         raise write_error(name, "part of it did not reach the disk")

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmap.arrays.devices import require_device
 from bayesmap.arrays.display import Displayed
 from bayesmap.arrays.model import Model
 from bayesmap.errors import BayesmapError
@@ -97,6 +98,8 @@ def _prepare(
     job, document = read_job(path)
     given = {name: value for name, value in keywords.items() if value is not None}
     job = replace(job, run=replace(job.run, **given))
+    if not job.run.scheduler:
+        require_device(job.run.device)
     state = JobState(job.output_folder)
     with document.located():
         entries, shared = list_entries(job, state), tuple(shared_stamps(job))

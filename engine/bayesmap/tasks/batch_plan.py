@@ -25,7 +25,7 @@ _CHANGES = {
     "model": "the model changed",
     "options": "the options changed",
     "inputs": "a file that the options name changed",
-    "setting": "its outputs, permissions, device or version changed",
+    "setting": "the outputs, the permissions or the version changed",
 }
 
 
@@ -52,6 +52,7 @@ class Entry:
 
 def list_entries(job: Job, state: JobState) -> list[Entry]:
     """The scenes there are now. Two that would write one file are refused."""
+    output_paths(job.output, (), job.keywords.get("preview"))  # checks them, even with no scene
     entries = [_entry(job, files) for files in find_scenes(job, job.scenes, ("scenes",))]
     # A pattern may also match the job's own maps, masks and table.
     own = [job.locate(job.csv)]
@@ -193,7 +194,7 @@ class Planner:
             return inputs.recipe
         readable = [os.access(stamp.name, os.R_OK) for stamp in (*inputs.stamps, *self.shared)]
         present = [os.path.lexists(path) and os.lstat(path).st_mtime_ns for path in entry.outputs]
-        setting = digest([readable, present, self.job.run.device, __version__])
+        setting = digest([readable, present, __version__])
         return inputs.recipe | {"setting": setting}
 
     def verdict(self, entry: Entry, inputs: Inputs) -> Verdict:

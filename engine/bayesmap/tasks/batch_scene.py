@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bayesmap.arrays.devices import require_device
 from bayesmap.arrays.model import Model
 from bayesmap.errors import BayesmapError, EmptyError, InputError, WorkError, redact
 from bayesmap.files.job import NAME
@@ -70,6 +71,7 @@ class SceneMapper:
     def __call__(self, entry: Entry) -> SceneReport:
         started = time.perf_counter()
         try:
+            require_device(self.run.device)  # a fault of this worker, and no refusal of the scene
             return replace(self._claim_and_map(entry), seconds=time.perf_counter() - started)
         except BusyError:
             return SceneReport.of(entry, Verdict("skipped", "another run is mapping it"))

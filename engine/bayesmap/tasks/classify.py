@@ -30,7 +30,7 @@ from bayesmap.options import (
 )
 from bayesmap.tasks.destination import Destination, check_outputs
 from bayesmap.tasks.fit import SAMPLE_PIXELS, check_fit
-from bayesmap.tasks.mapping import ClassArea, Labelled, no_valid_pixel, write_map
+from bayesmap.tasks.mapping import ClassArea, Labelled, Needs, no_valid_pixel, write_map
 from bayesmap.tasks.models import as_model, model_hash, model_path
 from bayesmap.tasks.priors import PriorMap, adapt_to_scene, check_combination, open_prior_map
 
@@ -109,10 +109,10 @@ def classify(
         destination = _destination(output, chosen, options, writing, inputs)
         destination.check()
         decider, coverage = _fitted_decider(opened, chosen, options, run, notes)
-        label, scratch = _labeller(
+        label, needs = _labeller(
             WindowClassifier(opened, decider, options.layer, prior_map), options
         )
-        classes = write_map(opened, label, destination, run, None, "Classifying", scratch)
+        classes = write_map(opened, label, destination, run, None, "Classifying", needs)
     pixels = opened.grid.height * opened.grid.width
     return ClassifySummary(
         output=None if output is None else os.fspath(output),
@@ -188,15 +188,17 @@ def _fitted_decider(
 
 def _labeller(
     classifier: WindowClassifier, options: ClassifyOptions
-) -> tuple[Callable[[Window], Labelled], int]:
-    """The work for each window, and the bytes of scratch that it needs for a pixel."""
-    classes = len(classifier.decider.spec.classes)
+) -> tuple[Callable[[Window], Labelled], Needs]:
+    """The work for each window."""
+    scene, classes = classifier.scene, len(classifier.decider.spec.classes)
     scratch = 16 * classes if classifier.prior_map else 0
     if not options.smooth:
-        return classifier, scratch
+        return classifier, Needs(scratch)
     from bayesmap.tasks.smoothing import Smoothed
 
-    return Smoothed(classifier, options.smooth), scratch + 8 * classes
+    smoothed = Smoothed(classifier, options.smooth)
+    scratch += 8 * classes + len(scene.bands) * scene.dtype.itemsize
+    return smoothed, Needs(scratch, smoothed.least_rows, is_shifted=True)
 
 
 def _stale_layer_notes(output: PathLike | None, options: ClassifyOptions) -> list[str]:

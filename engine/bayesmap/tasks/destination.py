@@ -86,7 +86,7 @@ class Destination:
         files: contextlib.ExitStack,
         publication: Publication,
         grid: Grid,
-        window_shape: tuple[int, int],
+        window_rows: int,
         threads: int,
     ) -> dict[str, GeoTiffWriter]:
         """Writers for `LABELS` and each layer. Closing `files` completes their drafts."""
@@ -94,7 +94,7 @@ class Destination:
             return {}
 
         def start(draft: Path, content: Content, storage: Storage) -> GeoTiffWriter:
-            return files.enter_context(GeoTiffWriter(draft, grid, content, storage, window_shape))
+            return files.enter_context(GeoTiffWriter(draft, grid, content, storage, window_rows))
 
         storage, draft = replace(self._storage, threads=threads), publication.draft(self.path)
         # Last, because GDAL replaces the sidecar when it closes the map.

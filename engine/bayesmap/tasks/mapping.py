@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,6 +35,19 @@ class Labelled:
     layers: Mapping[str, np.ndarray] = field(default_factory=dict)
     pixels: np.ndarray | None = None
     """(bands, h, w), for the preview."""
+    window: Window | None = None
+    """Where all these belong, if not in the window asked for. These too cover the grid once."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a task asks of the windows, beyond following the scene's blocks."""
+
+    scratch_bytes: int = 0
+    """Held for each pixel, apart from its bands and its results."""
+    least_rows: int = 0
+    is_shifted: bool = False
+    """Its results belong to other windows than those asked for."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +67,16 @@ def write_map(
     run: RunOptions,
     draw: Callable[[Path, Overview], None] | None = None,
     title: str = "Mapping",
-    scratch_bytes: int = 0,
+    needs: Needs | None = None,
 ) -> tuple[ClassArea, ...]:
     """Publish the map that `label` makes, with its layers and preview, or nothing if this raises.
 
     `label` runs in parallel and must pickle. `draw(path, overview)` replaces the usual preview.
-    `scratch_bytes` is what `label` holds for each pixel, apart from its bands and its results.
     """
     destination = replace(destination, inputs=(*destination.inputs, *scene.files))
     destination.check()
     grid, legend, preview = scene.grid, destination.legend, destination.options.preview
-    held = len(scene.bands) * np.dtype(scene.dtype).itemsize + destination.bytes_per_pixel
-    windows = plan_windows(grid.shape, scene.block_shape, held + scratch_bytes)
+    windows, whole_rows = _plan(scene, destination, needs or Needs())
     work = _Work(
         label,
         legend,
@@ -75,17 +87,19 @@ def write_map(
     totals = np.zeros((2, len(legend.outcomes)))
     thinned: dict[tuple[int, int], Overview] = {}
 
-    def consume(window: Window, done: _Done) -> None:
+    def consume(_: Window, done: _Done | None) -> None:
+        if done is None:
+            return
         for name, writer in writers.items():
-            writer.write(window, done.rasters[name])
+            writer.write(done.window, done.rasters[name])
         totals[:] += done.totals
         if done.overview:
-            thinned[window.row_off, window.col_off] = done.overview
+            thinned[done.window.row_off, done.window.col_off] = done.overview
 
     with Publication(destination.options.overwrite, destination.inputs) as publication:
         with contextlib.ExitStack() as files:
-            shape = windows[0].height, windows[0].width
-            writers = destination.open_writers(files, publication, grid, shape, thread_count(run))
+            threads = thread_count(run)
+            writers = destination.open_writers(files, publication, grid, whole_rows, threads)
             picture = publication.draft(preview) if preview else None
             # In order, so that the file's bytes and the sums do not depend on the threads.
             map_windows(work, windows, consume, run, title, ordered=True)
@@ -102,6 +116,15 @@ def write_map(
     )
 
 
+def _plan(scene: Scene, destination: Destination, needs: Needs) -> tuple[list[Window], int]:
+    """The windows, and a number of rows at whose multiples their results begin and end."""
+    held = len(scene.bands) * scene.dtype.itemsize + destination.bytes_per_pixel
+    rows, columns = scene.block_shape
+    rows *= max(-(-needs.least_rows // rows), 1)
+    windows = plan_windows(scene.grid.shape, (rows, columns), held + needs.scratch_bytes)
+    return windows, 1 if needs.is_shifted else math.gcd(*(window.row_off for window in windows))
+
+
 def no_valid_pixel(scene: Scene) -> EmptyError:
     return EmptyError(
         f"{scene.name} has no valid pixel: all are nodata, masked or outside the clip. "
@@ -111,6 +134,7 @@ def no_valid_pixel(scene: Scene) -> EmptyError:
 
 @dataclass(frozen=True)
 class _Done:
+    window: Window
     rasters: dict[str, np.ndarray]
     totals: np.ndarray
     overview: Overview | None
@@ -126,9 +150,13 @@ class _Work:
     thinning: Thinning | None
     keeps_rasters: bool
 
-    def __call__(self, window: Window) -> _Done:
+    def __call__(self, window: Window) -> _Done | None:
         made = self.label(window)
+        if not made.labels.size:
+            return None
+        window = made.window or window
         return _Done(
+            window,
             {LABELS: made.labels, **made.layers} if self.keeps_rasters else {},
             count_outcomes(made.labels, self.legend, self.area(window) if self.area else 0.0),
             self.thinning(window, made.labels, made.pixels) if self.thinning else None,
