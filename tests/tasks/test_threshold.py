@@ -219,7 +219,9 @@ def test_command(tmp_path, scene):
 
 def test_a_run_imports_nothing_heavy(tmp_path, scene):
     threshold(scene, method="bayes")  # compiling would import scipy
-    code = "import bayesmap, sys; bayesmap.threshold(*sys.argv[1:], method='bayes'); print(*sys.modules)"
+    code = (
+        "import bayesmap as b, sys; b.threshold(*sys.argv[1:], method='bayes'); print(*sys.modules)"
+    )
     command = [sys.executable, "-c", code, scene, tmp_path / "mask.tif"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy.linalg", "scipy.stats", "matplotlib", "dask.array", "pyogrio"} & set(loaded)

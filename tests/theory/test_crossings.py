@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from skimage import data
 
 from bayesmap.theory.crossings import decided, fitted, model_of
 from bayesmap.theory.decision import Decision, Loss
@@ -77,7 +78,6 @@ def test_minimax_makes_the_two_errors_equal():
 
 
 def test_a_core_and_its_tails_are_not_taken_for_two_levels():
-    pixels = np.random.default_rng(0).normal([0, 0.3], [1, 5], (10_000, 2))
-    split = fitted(Histogram.from_values(pixels.ravel()))
+    split = fitted(Histogram.from_values(data.moon().astype(float).ravel(), 1.0))
     assert split.modes[0].mean < split.thresholds[0] < split.modes[1].mean
     assert "do not cross" in split.notes[0]

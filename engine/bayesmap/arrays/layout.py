@@ -52,7 +52,7 @@ class Layout:
 
     @classmethod
     def of(cls, source: Any, count: int, options: SceneOptions) -> Layout:
-        """For an array of `count` bands. Options take the place of an xarray object's attributes."""
+        """For an array of `count` bands. Options override an xarray object's attributes."""
         offered, settings = (Band(),) * count, [options.nodata, options.scale, options.offset]
         if is_instance(source, "xarray", "DataArray", "Dataset"):
             facts = _labelled(source).facts
@@ -77,9 +77,9 @@ class Layout:
         return stack[first :: last - first or 1][: len(self.rows)]
 
     def tile(self, block: np.ndarray) -> tuple[np.ndarray, Valid]:
-        """A block of the used bands as pixels that the kernels take, and which of them are valid."""
+        """A block of the used bands as pixels that the kernels take, and which are valid."""
         pixels, mask = np.asarray(block), np.ma.getmask(block)
-        valid = None if mask is np.ma.nomask else ~mask.any(axis=0)
+        valid: Valid = None if mask is np.ma.nomask else ~np.any(mask, axis=0)
         if any(value is not None for value in self.nodata):
             present = valid_pixels(pixels, self.nodata)
             valid = present if valid is None else valid & present

@@ -64,7 +64,7 @@ class Measure:
     def count(
         self, pixels: NDArray, valid: Valid, binning: Binning | None, device: str = "cpu"
     ) -> Counts:
-        """A tile's counts, by stored value or by bin. All counting of pixels passes through here."""
+        """A tile's counts, by stored value or by bin. All counting of pixels passes here."""
         if binning is None:
             return count_values(pixels[0], valid)
         values = self.linear(pixels)
@@ -112,9 +112,9 @@ class Measure:
 
     def values(self, pixels: NDArray, valid: Valid = None) -> Floats:
         """The value of each pixel in the units of the thresholds, or NaN."""
-        values = self.linear(pixels).reshape(pixels.shape[1:])
+        values = self.linear(pixels).reshape(pixels.shape[1:]).astype(np.float64, copy=False)
         usable = histogram_bins.has_value(values, self.floor)
-        values = np.where(usable if valid is None else usable & valid, values, np.float64("nan"))
+        values = np.where(usable if valid is None else usable & valid, values, np.nan)
         return _decibels(values) if self.db else values
 
     def between_bins(self, threshold: float, histogram: Histogram, binning: Binning) -> float:

@@ -76,7 +76,7 @@ def _draw_histogram(
         xlim=edges[[0, -1]], ylim=(0, 1.15 * counts.max()), ylabel="pixels (square-root scale)"
     )
     axes.spines[["top", "right"]].set_visible(False)
-    legend = axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize=9)
+    legend = axes.legend(frameon=False, loc="best", fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)
 

@@ -167,7 +167,7 @@ class _Found:
         cells = partial(find_cells, source, measure)
         settings = request.method, request.levels, job.options.allow_one_mode
         split = request.decide(split_scene(histogram, cells, name, *settings), histogram)
-        # Decibels would round a bin's edge, and Bayes' threshold is worth keeping to all its digits.
+        # Decibels would round a bin's edge, and Bayes' threshold keeps all its digits.
         parts_bins = binning is None or not (measure.db or request.method == "bayes")
         if binning and parts_bins:
             cuts = tuple(measure.between_bins(cut, histogram, binning) for cut in split.thresholds)
@@ -181,7 +181,8 @@ class _Found:
 
         titles = self.name, self.job.quantity(self.cutter.measure), self.job.request.method
         outcomes = self.job.request.outcomes
-        draw_threshold(path, self.histogram, self.split, outcomes, values, labels, titles)
+        split = replace(self.split, thresholds=self.cutter.thresholds)
+        draw_threshold(path, self.histogram, split, outcomes, values, labels, titles)
 
     def summary(
         self, classes: tuple[ClassArea, ...], layout: Layout, notes: tuple[str, ...] = ()

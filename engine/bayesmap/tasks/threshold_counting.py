@@ -81,9 +81,9 @@ def _check_power(power: Histogram) -> list[str]:
     negative = 1 - power.share_above(-np.finfo(float).tiny)
     if negative > 0.5 or power.share_above(-1.0) < 0.99:
         raise InputError(
-            f"{negative:.0%} of the values are negative, down to {power.values[0]:.6g}, so they are "
-            "not radar power: they seem to be in decibels already. Leave out --db or, if those "
-            "values mark missing pixels, give --nodata.",
+            f"{negative:.0%} of the values are negative, down to {power.values[0]:.6g}, so they "
+            "are not radar power: they seem to be in decibels already. Leave out --db or, if "
+            "those values mark missing pixels, give --nodata.",
             ("db",),
         )
     if not (dropped := 1 - power.share_above(0.0)):

@@ -116,8 +116,8 @@ class Request:
             dark, bright = names[level : level + 2]
             if math.isinf(cut):
                 notes.append(
-                    f"The weighted curves never cross: '{bright if cut > 0 else dark}' is the worse "
-                    "choice at every value, so the threshold is set at the end of the range."
+                    f"The weighted curves never cross: '{bright if cut > 0 else dark}' is the "
+                    "worse choice at every value, so the threshold is set at the end of the range."
                 )
             elif not split.modes[level].mean < cut < split.modes[level + 1].mean:
                 notes.append(

@@ -125,7 +125,7 @@ class DaskSource:
 
     def _compute(self, lazy: Any) -> Any:
         with contextlib.ExitStack() as stack:
-            settings = {"num_workers": self.run.threads} if self.run.threads else {}
+            settings: dict[str, Any] = {"num_workers": self.run.threads} if self.run.threads else {}
             if self.run.scheduler:
                 from bayesmap.tiling.cluster import connect
 

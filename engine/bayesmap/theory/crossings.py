@@ -1,4 +1,4 @@
-"""Bayes thresholds: Gaussians fitted to a histogram, and where a rule passes from one to the next."""
+"""Bayes thresholds: Gaussians fitted to a histogram, and where a rule passes between them."""
 
 from __future__ import annotations
 
@@ -82,10 +82,10 @@ def decided(split: Split, spec: ModelSpec) -> Split:
     A threshold is infinite where the rule never decides the levels on one side of it.
     """
     if spec.decision.rule == "neyman-pearson":
-        thresholds, others = _neyman_pearson(split.modes, spec), []
-    else:
-        logs = solve_weights(spec).decision.log_weights
-        thresholds, others = _crossings(spec, log_of(spec.priors) if logs is None else logs)
+        thresholds = _neyman_pearson(split.modes, spec)
+        return replace(split, thresholds=tuple(thresholds), other_crossings=())
+    logs = solve_weights(spec).decision.log_weights or log_of(spec.priors).tolist()
+    thresholds, others = _crossings(spec, logs)
     return replace(split, thresholds=tuple(thresholds), other_crossings=tuple(others))
 
 

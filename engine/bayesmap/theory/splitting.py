@@ -1,4 +1,4 @@
-"""From a scene's histogram to its thresholds: strays, the check for a second mode, small targets."""
+"""From a scene's histogram to its thresholds: strays, the check for two modes, small targets."""
 
 from __future__ import annotations
 
@@ -46,16 +46,16 @@ def split_scene(
         low, high = kept.span(kept.pixels // 20)
         raise EmptyError(
             f"{name} has one mode (90% of its values lie from {low:.6g} to {high:.6g}) and no part "
-            "of it has two, so a threshold would only cut that mode in half. Try another band or an "
+            "of it has two, so a threshold would only cut that mode in half. Try another band or "
             "--index, or pass --allow-one-mode."
         )
     split = _solve(kept, method, levels)
-    if evidence.target is not None and levels == 2:
-        if evidence.parts is None:
-            split = _around_target(split, kept, evidence.target, method)
-        elif kept.smaller_share(split.thresholds[0]) > SMALL_SHARE:
-            kept = _spanning(scene, kept, evidence.parts)
-            split = _around_target(split, kept, evidence.target, method)
+    # A few cells do not overrule Otsu or the iteration where these already take a small side.
+    stands = method != "bayes" and evidence.parts is not None
+    stands = stands and kept.smaller_share(split.thresholds[0]) <= SMALL_SHARE
+    if evidence.target is not None and levels == 2 and not stands:
+        kept = kept if evidence.parts is None else _spanning(scene, kept, evidence.parts)
+        split = _around_target(split, kept, evidence.target, method)
     notes = list(split.notes)
     if strays := scene.pixels - kept.pixels:
         notes.append(
@@ -114,7 +114,7 @@ def _solve(histogram: Histogram, method: str, levels: int) -> Split:
 
 
 def _around_target(split: Split, histogram: Histogram, valley: float, method: str) -> Split:
-    """The split if it finds the target; if it cuts through the background instead, one that does."""
+    """The split if it finds the target or, if it cuts through the background, one that does."""
     share, above = histogram.smaller_share(valley), histogram.share_above(valley)
 
     def finds_target(threshold: float) -> bool:
@@ -145,6 +145,6 @@ def _around_target(split: Split, histogram: Histogram, valley: float, method: st
 
 
 def _spanning(scene: Histogram, *spans: Histogram) -> Histogram:
-    """The scene's bins over the range of the others: a very small target may be among its strays."""
+    """The scene's bins over the others' range: a very small target may be among its strays."""
     low, high = min(each.values[0] for each in spans), max(each.values[-1] for each in spans)
     return scene[int(scene.values.searchsorted(low)) : scene.ends([high])[1]]
