@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesmap.cli.console import announce_compiling, print_line, print_table, show
-from bayesmap.cli.flags import flags, json_flag
+from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import OutputOptions, RunOptions, SceneOptions, TrainingOptions
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("train")
 @click.argument("scene", nargs=-1)
-@click.option("-o", "--output", required=True, metavar="FILE", help="The model file to write.")
+@file_flag("-o", "--output", required=True, help="The model file to write.")
 @flags(TrainingOptions, SceneOptions, RunOptions, without=("device",))
 @flags(OutputOptions, only=("overwrite",))
 @json_flag

@@ -26,6 +26,7 @@ from bayesmap.theory.evidence import Indices
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec, Signature, fill_ids
 from bayesmap.theory.tuning import Suspect
+from bayesmap.tiling.cpus import thread_count
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def fit_model(
             partial(_surroundings, on_scenes) if len(on_scenes) == len(sources) else None,
         )
         spec = replace(estimate.spec, decision=outline.decision)
-        spec = replace(spec, coverage=_coverage(spec, sources[0].inputs, on_scenes))
+        spec = replace(spec, coverage=_coverage(spec, sources[0].inputs, on_scenes, run))
     report = _report(estimate, sources)
     notes = [*(config.notes if config else ()), *tally.notes, *estimate.notes]
     if options.priors and config and config.has_priors:
@@ -211,7 +212,9 @@ def _surroundings(sources: Sequence[LabelledScene], places: Indices, radius: int
     return patches
 
 
-def _coverage(spec: ModelSpec, read: Inputs, sources: Sequence[LabelledScene]) -> float | None:
+def _coverage(
+    spec: ModelSpec, read: Inputs, sources: Sequence[LabelledScene], run: RunOptions
+) -> float | None:
     """The least over the scenes that gave pixels, so that each of them passes the fit check."""
     if not sources:
         return None
@@ -223,7 +226,7 @@ def _coverage(spec: ModelSpec, read: Inputs, sources: Sequence[LabelledScene]) -
     shares = []
     for scene in dict.fromkeys(source.scene for source in sources):
         used = scene.select(kept)
-        if (sample := used.sample(SAMPLE_PIXELS)).size:
+        if (sample := used.sample(SAMPLE_PIXELS, thread_count(run))).size:
             shares.append(coverage(Decider(plain, used.bands), sample))
     return min(shares, default=None)
 
