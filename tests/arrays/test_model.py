@@ -86,6 +86,7 @@ def test_nodata_is_per_band_and_only_in_the_bands_used():
     assert np.array_equal(model.predict(PIXELS), expected(PIXELS))
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_masked_array_gives_a_masked_array():
     pixels = np.ma.masked_greater(PIXELS, 3)
     hidden = pixels.mask.any(axis=0)

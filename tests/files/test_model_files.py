@@ -278,9 +278,10 @@ def test_pickles_in_the_statistics_are_not_run(tmp_path, load):
 
 def test_replaced_statistics_are_removed_unless_a_copy_needs_them(tmp_path):
     path = tmp_path / "model.yaml"
+    (tmp_path / "huge.yaml").write_bytes(bytes(5 << 20))
     for seed in (0, 1, 1):
         save_model(large_model(seed), path)
-        assert len(list(tmp_path.iterdir())) == 2
+        assert len(list(tmp_path.glob("model*"))) == 2
     shutil.copy(path, tmp_path / "earlier.yaml")
     save_model(large_model(2), path)
     assert load_model(tmp_path / "earlier.yaml") == large_model(1)

@@ -23,7 +23,7 @@ class Displayed:
 def _html(value: Any) -> str:
     if isinstance(value, Mapping):
         shown = [(key, item) for key, item in value.items() if item not in (None, [], (), {})]
-        return _table([[_heading(key), _cell(item)] for key, item in shown])
+        return _table([[_heading(key), _cell(item, numbers="left")] for key, item in shown])
     if isinstance(value, list | tuple):
         return _listing(value)
     if isinstance(value, float):
@@ -55,6 +55,6 @@ def _heading(key: Any) -> str:
     return f'<th style="text-align:left;vertical-align:top">{escape(str(key))}</th>'
 
 
-def _cell(value: Any) -> str:
-    side = "right" if isinstance(value, int | float) else "left"
+def _cell(value: Any, numbers: str = "right") -> str:
+    side = numbers if isinstance(value, int | float) else "left"
     return f'<td style="text-align:{side}">{_html(value)}</td>'

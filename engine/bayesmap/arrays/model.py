@@ -12,7 +12,6 @@ import numpy as np
 from bayesmap.arrays.display import Displayed
 from bayesmap.arrays.storage import PerBand, Storage, hashable, is_instance
 from bayesmap.errors import InputError
-from bayesmap.options import RunOptions
 from bayesmap.theory.bands import Band
 from bayesmap.theory.fingerprints import fingerprint
 from bayesmap.theory.gaussian import Floats
@@ -176,6 +175,7 @@ class Model(Displayed):
 
     def _new_prediction(self, output: Output, storage: Storage, device: str) -> Prediction:
         from bayesmap.arrays.prediction import Prediction
+        from bayesmap.options import RunOptions
 
         rows, bands, nodata = storage.resolve(self._spec.inputs)
         return Prediction(

@@ -119,12 +119,15 @@ class Prediction:
         axes = tuple(range(first_axis, first_axis + arrays[0].ndim))
         new_axes = dict(zip((-1,), self.class_axis, strict=False))
         kept = (*new_axes, *(axis for axis in axes if axis))
+        like, empty = arrays[0]._meta, (0,) * len(kept)
+        # A masked array would pass on its fill value, which the result's type may not hold.
+        like = np.ma.empty(0, self.dtype) if np.ma.isMaskedArray(like) else like
         return da.blockwise(
             function,
             kept,
             *(argument for array in arrays for argument in (array, axes)),
             new_axes=new_axes,
-            meta=np.empty_like(arrays[0]._meta, self.dtype, shape=(0,) * len(kept)),
+            meta=np.empty_like(like, self.dtype, shape=empty),
             token=f"bayesmap-{self.output}",
         )
 

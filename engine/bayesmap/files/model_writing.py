@@ -47,26 +47,26 @@ def model_files(spec: ModelSpec, path: Path) -> dict[Path, bytes]:
     return {sibling: arrays, path: dump_yaml(content).encode()}
 
 
-def own_statistics(path: Path) -> Path | None:
-    """The `.npz` that was saved with the model now at this path, if any."""
-    with contextlib.suppress(InputError):
-        named = re.search(rb"\.[0-9a-f]{12}\.npz", read_limited(path) if path.is_file() else b"")
-        return path.with_name(path.stem + named[0].decode()) if named else None
-    return None
+def own_statistics(model: Path) -> str | None:
+    """How the name ends of the `.npz` that was saved with the model now at this path, if any."""
+    named = re.search(rb"\.[0-9a-f]{12}\.npz", _text_of(model))
+    return named[0].decode() if named else None
 
 
-def remove_if_unused(statistics: Path) -> None:
-    """Remove a replaced model's `.npz`, unless a copy of the model in its folder names it."""
-    tail = "".join(statistics.suffixes[-2:]).encode()
+def remove_unused_statistics(model: Path, ending: str) -> None:
+    """Remove a replaced model's `.npz`, unless its successor or a copy in the folder names it."""
+    with contextlib.suppress(OSError):
+        others = (each for each in model.parent.iterdir() if re.search(r"(?i)\.ya?ml", each.name))
+        if not any(ending.encode() in _text_of(each) for each in (model, *others)):
+            model.with_name(model.stem + ending).unlink()
+
+
+def _text_of(path: Path) -> bytes:
+    """Empty for anything that could not be loaded as a model."""
     with contextlib.suppress(OSError, InputError):
-        stem = statistics.name[: -len(tail)]
-        others = (
-            other
-            for other in statistics.parent.iterdir()
-            if re.search(r"\.ya?ml", other.name, re.IGNORECASE) or other.stem == stem
-        )
-        if not any(other.is_file() and tail in read_limited(other) for other in others):
-            statistics.unlink()
+        if path.is_file():
+            return read_limited(path)
+    return b""
 
 
 def _shared_covariance(spec: ModelSpec) -> Floats | None:

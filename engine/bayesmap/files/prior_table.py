@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from bayesmap.errors import InputError
-from bayesmap.files.signatures.lines import Lines
+from bayesmap.files.text_lines import Lines
 from bayesmap.files.yaml_text import Document, Key, read_limited
 
 
@@ -22,12 +22,12 @@ def prior_table_beside(signatures: Path) -> Path | None:
 
 
 def is_prior_table(content: bytes) -> bool:
-    return bool(re.match(rb"(\xef\xbb\xbf)?\s*(#.*\n\s*)*\d+[ \t]+-?[\d.,]", content[:4096]))
+    return bool(re.match(rb"(\xef\xbb\xbf)?\s*+(#.*\n\s*+)*+\d+[ \t]+-?[\d.,]", content[:4096]))
 
 
 def read_prior_table(content: bytes, path: Path) -> Document:
     """The table as the config that says the same."""
-    lines = Lines(content.decode("utf-8-sig", errors="replace"), path)
+    lines = Lines(content, path)
     lines.comment = "#"
     classes: list[dict[str, float]] = []
     places: dict[Key, int] = {("classes",): 1}

@@ -11,7 +11,7 @@ from bayesmap.errors import InputError
 from bayesmap.files import signatures
 from bayesmap.files.config import read_config
 from bayesmap.files.model_reading import read_model
-from bayesmap.files.model_writing import model_files, own_statistics, remove_if_unused
+from bayesmap.files.model_writing import model_files, own_statistics, remove_unused_statistics
 from bayesmap.files.prior_table import prior_table_beside
 from bayesmap.files.publishing import Publication, check_destination
 from bayesmap.files.yaml_text import parse_yaml, read_limited
@@ -54,7 +54,7 @@ def save_model(
         for sibling, arrays in statistics:
             draft.with_name(sibling.name).write_bytes(arrays)
     if replaced:
-        remove_if_unused(replaced)
+        remove_unused_statistics(file, replaced)
 
 
 def convert(

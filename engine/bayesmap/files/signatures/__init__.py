@@ -3,34 +3,36 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
-from bayesmap.files.signatures import arcgis, grass, otb, saga
-from bayesmap.files.signatures.imported import Imported, to_spec
-from bayesmap.files.signatures.lines import Lines
+from bayesmap.files.text_lines import Lines
 from bayesmap.theory.spec import ModelSpec
 
 MAX_BYTES = 64 << 20
 
-_READERS: dict[str, Callable[[Lines], Imported]] = {
-    r"(?m)^\s{0,80}<supervised_classifier": saga.read,
-    r"(?m)^opencv_ml_\w+:": otb.read,
-    r"(?m)^[ \t]*/\*[ \t]*\d+[ \t]*$": arcgis.read,
-    r"\A(\d+\s+)?title:.*\s+(semantic_labels|nbands):": grass.read_sigset,
-    r"\A(\d+\s+#|#.*\n\s*#.*\n\s*\d+[ \t]*\n)": grass.read_sig,
+_OPENINGS = {
+    "saga": r"(?m)^[ \t]*<supervised_classifier",
+    "otb": r"(?m)^opencv_ml_\w+:",
+    "arcgis": r"(?m)^[ \t]*/\*[ \t]*\d+[ \t]*$",
+    "sigset": r"\A(\d+\s+)?title:.*\s+(semantic_labels|nbands):",
+    "sig": r"\A(\d+\s+#|#.*\n\s*#.*\n\s*\d+[ \t]*\n)",
 }
 
 
 def read_signatures(content: bytes, path: Path) -> tuple[ModelSpec, tuple[str, ...]] | None:
     """The model and its notes, or None if the content is not a signature file."""
-    opening = "\n".join(_text(content[:4096]).strip().splitlines())
-    for pattern, read in _READERS.items():
-        if re.search(pattern, opening):
-            return to_spec(read(Lines(_text(content), path)), path)
-    return None
+    opening = "\n".join(Lines(content[:4096], path).text.strip().splitlines())
+    kind = next((kind for kind, pattern in _OPENINGS.items() if re.search(pattern, opening)), None)
+    if kind is None:
+        return None
+    # Every model file passes through here, and most need none of these.
+    from bayesmap.files.signatures import arcgis, grass, imported, otb, saga
 
-
-def _text(content: bytes) -> str:
-    # These tools write names in whatever encoding the system uses; the numbers are ASCII.
-    return content.decode("utf-8-sig", errors="replace")
+    readers = {
+        "saga": saga.read,
+        "otb": otb.read,
+        "arcgis": arcgis.read,
+        "sigset": grass.read_sigset,
+        "sig": grass.read_sig,
+    }
+    return imported.to_spec(readers[kind](Lines(content, path)), path)

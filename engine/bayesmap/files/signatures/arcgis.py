@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from bayesmap.files.signatures.imported import Imported, ImportedClass, Part
-from bayesmap.files.signatures.lines import Lines
+from bayesmap.files.text_lines import Lines
 
 _STEP = 1e-6
 """ArcGIS writes seven significant digits."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesmap.files.signatures.imported import Imported, ImportedClass, Part
-from bayesmap.files.signatures.lines import Lines
+from bayesmap.files.text_lines import Lines
 
 _STEP = 1e-5
 """GRASS writes six significant digits."""

@@ -10,7 +10,7 @@ import re
 import numpy as np
 
 from bayesmap.files.signatures.imported import Imported, ImportedClass, Part
-from bayesmap.files.signatures.lines import Lines
+from bayesmap.files.text_lines import Lines
 from bayesmap.theory.gaussian import Floats
 
 _MATRIX_KEYS = ("rows", "cols", "dt", "data")

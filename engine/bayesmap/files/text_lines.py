@@ -18,13 +18,14 @@ _BEFORE_MINUS = re.compile(r"(?<=\d)-")
 class Lines:
     """Gives the lines that are not blank, stripped, one at a time."""
 
-    def __init__(self, text: str, path: Path) -> None:
-        self.text, self.path = text, path
+    def __init__(self, content: bytes, path: Path) -> None:
+        # Other tools write names in whatever encoding the system uses; the numbers are ASCII.
+        self.text, self.path = content.decode("utf-8-sig", errors="replace"), path
         self.number = 1
         """That of the line last taken."""
         self.comment: str | None = None
         """Lines that start with this are passed over."""
-        self._lines = text.splitlines()
+        self._lines = self.text.splitlines()
         self._next = 0
 
     def peek(self) -> str:
