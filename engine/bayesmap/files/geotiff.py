@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from bayesmap.errors import BayesmapError, WorkError
 from bayesmap.files.grid import Grid
-from bayesmap.files.handles import GDAL_ERRORS, gdal_settings, open_dataset
+from bayesmap.files.handles import GDAL_ERRORS, open_dataset
 from bayesmap.files.publishing import write_error
 from bayesmap.files.reading.blocks import blocks_under, within
 from bayesmap.files.write_failures import checked_writing
@@ -70,9 +70,8 @@ class GeoTiffWriter:
         self._tiled = path.with_name(f"{path.name}.tiles") if storage.cog else path
         self._unfinished: dict[tuple[int, int], tuple[np.ndarray, int]] = {}
         options = _tiled_options(grid, content, storage, window_rows)
-        if not grid.is_georeferenced:
-            # Lasting, because `catch_warnings` is not safe among threads.
-            warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+        # Lasting, because `catch_warnings` is not safe among threads.
+        warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
         with checked_writing(path):
             self._dataset = rasterio.open(self._tiled, "w", "GTiff", **grid.profile, **options)
             self._dataset.update_tags(**content.tags, **{VERSION_TAG: __version__})
@@ -175,10 +174,10 @@ def _check_whole(path: Path, name: Path) -> None:
     """A buffered write that failed leaves a tile with no place, or one past the end of the file."""
     size = path.stat().st_size
     try:
-        with gdal_settings(), open_dataset(path) as dataset:
+        with rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE") as dataset:
             levels = [None, *range(len(dataset.overviews(1)))]
             is_whole = all(_tiles_lie_within(dataset, level, size) for level in levels)
-    except (BayesmapError, *GDAL_ERRORS):
+    except GDAL_ERRORS:
         is_whole = False
     if not is_whole:
         raise write_error(name, "part of it did not reach the disk")

@@ -139,7 +139,7 @@ def read_job(path: str | os.PathLike[str]) -> tuple[Job, Document]:
 
 def _job(record: dict[str, Any], path: Path) -> Job:
     keywords = _keywords(record)
-    notes = ()
+    notes: tuple[str, ...] = ()
     if keywords.pop("overwrite", None):
         notes = ("`overwrite` has no effect: a job replaces only outputs that bayesmap wrote.",)
     default_csv = Path(_fixed_folder(record["output"]), f"{path.stem}.csv")

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from functools import lru_cache
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -52,8 +53,13 @@ def layer_path(map_path: PathLike, layer: str) -> Path:
 
 def write_class_names(map_path: Path, legend: Legend) -> None:
     """Write `<map>.aux.xml`, keeping what GDAL has put there, such as a CRS that TIFF lacks."""
-    path, outcomes = Path(f"{map_path}.aux.xml"), colored(legend.outcomes)
-    root = ElementTree.parse(path).getroot() if path.exists() else ElementTree.Element("PAMDataset")
+    path = Path(f"{map_path}.aux.xml")
+    path.write_bytes(_sidecar(path.read_bytes() if path.exists() else b"<PAMDataset/>", legend))
+
+
+@lru_cache(maxsize=2)  # the scenes of a job share it
+def _sidecar(start: bytes, legend: Legend) -> bytes:
+    root, outcomes = ElementTree.fromstring(start), colored(legend.outcomes)
     if (band := root.find("PAMRasterBand")) is None:
         band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
     names = {each.id: each.name for each in outcomes}
@@ -64,13 +70,13 @@ def write_class_names(map_path: Path, legend: Legend) -> None:
     table = ElementTree.SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
     for index, column in enumerate(_COLUMNS):
         definition = ElementTree.SubElement(table, "FieldDefn", index=str(index))
-        for tag, value in zip(("Name", "Type", "Usage"), column, strict=True):
-            _add(definition, tag, value)
+        for tag, text in zip(("Name", "Type", "Usage"), column, strict=True):
+            _add(definition, tag, text)
     for index, each in enumerate(sorted(outcomes, key=lambda outcome: outcome.id)):
         row = ElementTree.SubElement(table, "Row", index=str(index))
         for cell in (each.id, each.name, *rgb(each.color)):
             _add(row, "F", cell)
-    path.write_bytes(ElementTree.tostring(root, encoding="utf-8"))
+    return ElementTree.tostring(root, encoding="utf-8")
 
 
 def _add(parent: ElementTree.Element, tag: str, value: object) -> None:

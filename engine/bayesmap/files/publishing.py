@@ -28,7 +28,7 @@ _DERIVED = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
 """What GDAL reads beside a raster. Those of a replaced file would show its old pixels or names."""
 
 _changing = threading.RLock()
-_open_drafts: set[FolderLock] = set()
+_open_drafts: set[Path] = set()
 
 
 class BusyError(WorkError):
@@ -43,12 +43,14 @@ class Publication:
         publication.draft("map.png").write_bytes(...)
 
     Any other file that is written beside a draft, such as a sidecar, is published beside it too.
+    A task can be given a draft as its output: its own publication then leaves all to this one.
     """
 
     def __init__(self, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> None:
         self._overwrite = overwrite
         self._inputs = tuple(inputs)
         self._drafts: dict[Path, FolderLock] = {}
+        self._first: PathLike = ""
 
     def __enter__(self) -> Publication:
         return self
@@ -56,7 +58,9 @@ class Publication:
     def draft(self, path: PathLike) -> Path:
         """Where to write the file that will become `path`. It has the same name."""
         check_destination(path, self._overwrite, self._inputs)
-        destination = Path(path).absolute()
+        destination, self._first = Path(path).absolute(), self._first or path
+        if destination.parent in _open_drafts:
+            return destination
         if any(destination.resolve() == other.resolve() for other in self._drafts):
             raise InputError(f"Two outputs would be written to {path}. Give each its own name.")
         digest = hashlib.sha256(os.fsencode(destination.name)).hexdigest()[:16]
@@ -66,7 +70,7 @@ class Publication:
                 if lock is None:
                     raise BusyError(f"Another process is writing {path}. Wait for it to finish.")
                 self._drafts[destination] = lock
-                _open_drafts.add(lock)
+                _open_drafts.add(lock.folder)
         except OSError as error:
             raise write_error(path, error) from None
         return lock.folder / destination.name
@@ -93,15 +97,15 @@ class Publication:
         try:
             if error is None:
                 self._commit()
-            elif isinstance(error, OSError) and self._drafts:
+            elif isinstance(error, OSError) and self._first:
                 raise error
         except OSError as cause:
-            raise write_error(next(iter(self._drafts)), cause) from None
+            raise write_error(self._first, cause) from None
         finally:
             with _changing:
                 for lock in self._drafts.values():
+                    _open_drafts.discard(lock.folder)
                     lock.remove()
-                    _open_drafts.discard(lock)
 
     def _commit(self) -> None:
         drafts = self.drafted()
@@ -188,6 +192,6 @@ def abandon_drafts() -> None:
     Other threads block for good at their next draft or publication.
     """
     _changing.acquire()
-    for lock in _open_drafts:
+    for folder in _open_drafts:
         for _ in range(3):  # a thread may still be adding a file
-            shutil.rmtree(lock.folder, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)

@@ -18,7 +18,7 @@ from typing import Any
 import rasterio._base
 from rasterio._err import _ERROR_STACK, stack_errors
 
-from bayesmap.files.handles import GDAL_ERRORS, cause, gdal_settings
+from bayesmap.files.handles import GDAL_ERRORS, cause
 from bayesmap.files.publishing import write_error
 
 _Handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -36,7 +36,7 @@ def checked_writing(path: Path) -> Iterator[None]:
     causes: list[str] = []
     _thread.causes = causes
     try:
-        with gdal_settings(), stack_errors():
+        with stack_errors():
             try:
                 yield
             except GDAL_ERRORS as error:

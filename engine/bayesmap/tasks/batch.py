@@ -169,9 +169,8 @@ def _map_scenes(
 
 def _update_table(table: Path, planner: Planner) -> list[SceneReport]:
     """A failure is listed with the scenes', so that the rest of the summary is not lost."""
-    state, job = planner.state, planner.job
     try:
-        update_table(table, state, state.relative(job.locate(job.output)))
+        update_table(table, planner.state, planner.template)
     except BayesmapError as error:
         failure = SceneReport.of_error(Entry((str(table),), table.name, (str(table),)), error)
         _log(failure)

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def list_entries(job: Job, state: JobState) -> list[Entry]:
     entries = [_entry(job, files) for files in find_scenes(job, job.scenes, ("scenes",))]
     # A pattern may also match the job's own maps, masks and table.
     own = [job.locate(job.csv)]
-    own += [state.maps / name for record in state.records() for name in record.files]
+    own += [str(state.maps / name) for record in state.records() for name in record.files]
     for entry in entries:
         masks = _input_paths(job, entry.name, templated=True).values()
         own += [path for path in (*entry.outputs, *masks) if path not in entry.files]
@@ -76,7 +77,7 @@ def _entry(job: Job, files: tuple[str, ...]) -> Entry:
         job.keywords.get("layer", ()),
         preview and job.locate(preview, name),
     )
-    return Entry(files, name, tuple(map(os.fspath, paths)))
+    return Entry(files, name, tuple(map(str, paths)))
 
 
 def _identity(path: str | Path) -> str:
@@ -167,6 +168,10 @@ class Planner:
     model_hash: str
     shared: tuple[Stamp, ...]
 
+    @cached_property
+    def template(self) -> str:
+        return self.state.relative(self.job.locate(self.job.output))
+
     def inputs(self, entry: Entry) -> Inputs:
         scene = fingerprint(entry.files)
         try:
@@ -183,10 +188,8 @@ class Planner:
 
     def record(self, entry: Entry, inputs: Inputs, status: str, **details: Any) -> Record:
         recipe = self._recipe(entry, inputs, status)
-        output, template = entry.outputs[0], self.job.locate(self.job.output)
-        return Record(
-            entry.name, *map(self.state.relative, (output, template)), status, recipe, **details
-        )
+        output = self.state.relative(entry.outputs[0])
+        return Record(entry.name, output, self.template, status, recipe, **details)
 
     def _recipe(self, entry: Entry, inputs: Inputs, status: str) -> dict[str, str]:
         """A refusal also depends on things that a finished map does not."""

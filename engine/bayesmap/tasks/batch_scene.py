@@ -95,6 +95,7 @@ class SceneMapper:
                     publication.discard()
                     return SceneReport.of(entry, _CHANGED)
                 if isinstance(outcome, BayesmapError):
+                    publication.discard()
                     return self._unmapped(entry, inputs, outcome)
                 classes = tuple(vars(area).copy() for area in outcome.classes)
                 drafts = publication.drafted().items()

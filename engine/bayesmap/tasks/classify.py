@@ -33,6 +33,8 @@ from bayesmap.tasks.fit import SAMPLE_PIXELS, check_fit
 from bayesmap.tasks.mapping import ClassArea, Labelled, Needs, no_valid_pixel, write_map
 from bayesmap.tasks.models import as_model, model_hash, model_path
 from bayesmap.tasks.priors import PriorMap, adapt_to_scene, check_combination, open_prior_map
+from bayesmap.theory.bands import Band
+from bayesmap.tiling.cpus import thread_count
 
 OPTION_GROUPS = (ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
 
@@ -90,7 +92,8 @@ def classify(
     """
     started = time.perf_counter()
     refuse_unknown(keywords, *OPTION_GROUPS)
-    options, writing = (g.from_keywords(keywords) for g in (ClassifyOptions, OutputOptions))
+    options = ClassifyOptions.from_keywords(keywords)
+    writing = OutputOptions.from_keywords(keywords)
     run, inputs = RunOptions.from_keywords(keywords), _named_inputs(model, keywords)
     if options.layer and output is None:
         raise InputError("Layers are written beside the map. Give an output.", ("layer",))
@@ -103,8 +106,8 @@ def classify(
         notes = [*chosen.notes, *opened.notes]
         prior_map = None
         if options.prior_map:
-            prior_map = open_prior_map(options.prior_map, opened.grid, chosen.spec)
-            prior_map = files.enter_context(prior_map)
+            opening = open_prior_map(options.prior_map, opened.grid, chosen.spec)
+            prior_map = files.enter_context(opening)
             notes += prior_map.raster.notes
         destination = _destination(output, chosen, options, writing, inputs)
         destination.check()
@@ -174,13 +177,14 @@ def _fitted_decider(
     scene: Scene, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
 ) -> tuple[Decider, float]:
     """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
-    decider = Decider(model.spec, scene.bands, run.device)
-    if not (sample := scene.sample(SAMPLE_PIXELS)).size:
+    bands = (Band(),) * len(scene.bands) if model.spec.inputs.stored_units else scene.bands
+    decider, threads = model._decider(bands, run.device), thread_count(run)
+    if not (sample := scene.sample(SAMPLE_PIXELS, threads)).size:
         raise no_valid_pixel(scene)
     coverage, remarks = check_fit(decider, sample, scene.name, options.allow_misfit)
     notes += remarks
     if options.adapt_priors:
-        decider = adapt_to_scene(decider, scene)
+        decider = adapt_to_scene(decider, scene, threads)
         shares = ", ".join(f"{each.name} {each.prior:.3g}" for each in decider.spec.classes[:20])
         notes.append(f"The priors were adapted to the scene: {shares}.")
     return decider, coverage

@@ -35,12 +35,11 @@ def check_combination(spec: ModelSpec, options: ClassifyOptions) -> None:
         raise InputError(message, ("adapt_priors",))
 
 
-def adapt_to_scene(decider: Decider, scene: Scene) -> Decider:
+def adapt_to_scene(decider: Decider, scene: Scene, threads: int) -> Decider:
     """The same decider, with the priors that a sample of the scene suggests."""
     spec = decider.spec
-    sample = scene.sample(
-        min(_SAMPLE_PIXELS, _SAMPLE_VALUES // max(len(spec.classes), len(scene.bands)))
-    )
+    values_per_pixel = max(len(spec.classes), len(scene.bands))
+    sample = scene.sample(min(_SAMPLE_PIXELS, _SAMPLE_VALUES // values_per_pixel), threads)
     if outlier := spec.decision.outlier:  # these belong to no class
         sample = sample[:, decider.decide(sample).labels != outlier.outcome.id]
     priors = adapted_priors(decider.discriminants(sample), spec.priors)
