@@ -2,6 +2,7 @@ import json
 import logging
 import pickle
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -36,6 +37,20 @@ def test_a_clip_fetches_a_small_part_in_few_requests(server):
     size = (server.folder / "scene.tif").stat().st_size
     assert sum(sent for *_, sent in server.requests) < size / 10
     assert len(server.requests) < 16
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_https_with_a_trusted_certificate_only(server, monkeypatch):
+    pem = server.folder / "loopback.pem"
+    request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = ["openssl", *request.split(), "-keyout", pem, "-out", pem]
+    subprocess.run(command, check=True, capture_output=True)
+    with http_server(server.folder, pem) as secure:
+        with pytest.raises(WorkError, match="certificate"):
+            open_scene(f"{secure.url}/scene.tif")
+        for name in ("GDAL_CURL_CA_BUNDLE", "CURL_CA_BUNDLE"):
+            monkeypatch.setenv(name, str(pem))
+        assert (read_all(f"{secure.url}/scene.tif").pixels == PIXELS).all()
 
 
 def test_a_mask_beside_a_remote_file_is_honoured(server, monkeypatch):

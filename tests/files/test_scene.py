@@ -1,6 +1,7 @@
 import json
 import pickle
 import warnings
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,6 +16,7 @@ from rasterio.transform import Affine
 from rasterio.windows import Window
 
 from bayesmap.errors import EmptyError, InputError, WorkError
+from bayesmap.files import handles
 from bayesmap.files.scene import open_aligned, open_scene
 from bayesmap.options import SceneOptions
 from bayesmap.theory.bands import Inputs, name_bands
@@ -285,6 +287,12 @@ def test_what_is_not_a_raster_is_refused(write, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             open_scene(tmp_path / f"{name}.tif")
+    with pytest.raises(InputError, match="too long"):
+        open_scene(tmp_path / ("a" * 300))
+    latin = write(noise((2, 2)), names=["cafe"])
+    latin.write_bytes(latin.read_bytes().replace(b"cafe", b"caf\xe9"))
+    with pytest.raises(InputError, match="metadata"):
+        open_scene(latin)
 
 
 @pytest.mark.parametrize(
@@ -313,6 +321,28 @@ def test_threads_and_copies_read_alike_and_leave_no_handle(write):
     with pytest.raises(InputError):
         open_scene(path, SceneOptions(bands="9"))
     assert not [file for file in process.open_files() if file.path == str(path)]
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.zip", "a.nc"])
+def test_a_copy_finds_its_files_from_another_folder(write, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    pixels = noise((2, 4, 4), "int16")
+    rasterio.shutil.copy(write(pixels), "a.nc", driver="netCDF")
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.write("a.tif")
+    with open_scene(name) as scene:
+        pickled = pickle.dumps(scene)
+    monkeypatch.chdir(tmp_path.parent)
+    with pickle.loads(pickled) as copy:
+        assert (copy.read(copy.grid.window).pixels == pixels).all()
+
+
+def test_many_band_files_do_not_take_a_descriptor_for_every_thread(write, monkeypatch):
+    monkeypatch.setattr(handles, "_DESCRIPTORS", 8)
+    paths = [str(write(noise((64, 64)), f"B{at}.tif", nodata=0)) for at in range(8)]
+    with open_scene(paths) as scene, ThreadPoolExecutor(6) as threads:
+        list(threads.map(scene.read, [scene.grid.window] * 30))
+        assert sum(file.path in paths for file in psutil.Process().open_files()) <= 8
 
 
 def test_the_cache_limit_yields_to_the_user_and_is_put_back(write):

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import ssl
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -47,12 +48,12 @@ def _running(*arguments):
 
 
 @contextmanager
-def http_server(folder):
-    """Serve a folder with range requests and ETags."""
+def http_server(folder, certificate=None):
+    """Serve a folder with range requests and ETags; over TLS, given a PEM file with its key."""
     (folder / _LOG).write_text("")
     (folder / _RULES).write_text("{}")
-    with _running("http", folder) as address:
-        yield Server(f"http://{address}", folder)
+    with _running("http", folder, certificate or "") as address:
+        yield Server(f"{'https' if certificate else 'http'}://{address}", folder)
 
 
 @contextmanager
@@ -134,6 +135,10 @@ class _Handler(BaseHTTPRequestHandler):
 def _serve(kind):
     if kind == "http":
         server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        if sys.argv[3]:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(sys.argv[3])
+            server.socket = context.wrap_socket(server.socket, server_side=True)
     else:
         from moto.server import create_backend_app
         from werkzeug.serving import make_server

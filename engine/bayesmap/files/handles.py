@@ -26,6 +26,7 @@ from bayesmap.files import vsi
 Result = TypeVar("Result")
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, OSError)
 GDAL_CACHE_BYTES = 32 << 20
+_DESCRIPTORS = 512
 RETRY_DELAYS = (0.1, 0.3, 1.0, 3.0)
 _SETTINGS = {
     "GDAL_NUM_THREADS": "1",  # JPEG 2000 would start a pool under each of our threads
@@ -53,6 +54,14 @@ def gdal_path(path: str) -> str:
     scheme, separator, rest = path.partition("://")
     prefix = {"s3": "/vsis3/", "http": "/vsicurl/http://", "https": "/vsicurl/https://"}
     return prefix[scheme.lower()] + rest if separator and scheme.lower() in prefix else path
+
+
+def anchored(path: str) -> str:
+    """With its local file's absolute name, for a process in another working folder."""
+    parts = re.fullmatch(r'(/vsi(?:zip|tar)/\{|\w+:"|)(.*)', path, re.DOTALL)
+    if parts is None or is_remote(path) or (not parts[1] and not Path(path).exists()):
+        return path
+    return parts[1] + os.path.join(Path.cwd(), parts[2])  # noqa: PTH118 (Path would merge "//")
 
 
 def gdal_settings(path: str = "") -> rasterio.Env:
@@ -200,16 +209,16 @@ class Pool:
             handle.close()  # it may remember the failure, or half a block
             raise
         self._idle.append(handle)
-        if self.is_closed:
-            self.close()
+        # A stack of hundreds of files cannot have a descriptor each for every thread.
+        self.drain(0 if self.is_closed else max(_DESCRIPTORS // max(cache_limit.holders, 1), 1))
 
     def close(self) -> None:
         """Close the idle handles now, and any busy one when it comes back."""
         self.is_closed = True
         self.drain()
 
-    def drain(self) -> None:
-        while True:
+    def drain(self, keep: int = 0) -> None:
+        while len(self._idle) > keep:
             try:
                 self._idle.pop().close()
             except IndexError:
@@ -221,21 +230,21 @@ class _CacheLimit:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._holders = 0
+        self.holders = 0
         self._before: int | None = None
 
     def hold(self) -> None:
         with self._lock:
-            self._holders += 1
+            self.holders += 1
             is_chosen = "GDAL_CACHEMAX" in os.environ or (hasenv() and "GDAL_CACHEMAX" in getenv())
-            if self._holders == 1 and not is_chosen:
+            if self.holders == 1 and not is_chosen:
                 self._before = get_gdal_config("GDAL_CACHEMAX")
                 set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
 
     def release(self) -> None:
         with self._lock:
-            self._holders -= 1
-            if not self._holders and self._before is not None:
+            self.holders -= 1
+            if not self.holders and self._before is not None:
                 set_gdal_config("GDAL_CACHEMAX", self._before)
                 self._before = None
 

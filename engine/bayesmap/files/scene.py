@@ -119,9 +119,11 @@ def _opening() -> Iterator[_Files]:
     files = _Files()
     try:
         yield files
-    except BaseException:
+    except BaseException as error:
         for raster in files.rasters:
             raster.close()
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot open {error.filename}: {error.strerror}.") from None
         raise
 
 

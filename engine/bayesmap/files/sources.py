@@ -144,7 +144,10 @@ class Stamp:
 
 def fingerprint(source: Source) -> tuple[Stamp, ...]:
     """The state of every file that makes up a scene, sidecars included, opening no raster."""
-    return tuple(stamp for path in paths_of(source) for stamp in _stamps(_container(path)))
+    try:
+        return tuple(stamp for path in paths_of(source) for stamp in _stamps(_container(path)))
+    except OSError as error:
+        raise InputError(f"Cannot find {error.filename}: {error.strerror}.") from None
 
 
 def _stamps(path: str, depth: int = 0) -> Iterator[Stamp]:
@@ -156,7 +159,7 @@ def _stamps(path: str, depth: int = 0) -> Iterator[Stamp]:
         return
     yield _stamp(path)
     for part in _parts(path) if depth < 4 else ():
-        with suppress(InputError):  # a part that is missing shows by its absence
+        with suppress(InputError, OSError):  # a part that is missing shows by its absence
             yield from _stamps(part, depth + 1)
 
 
@@ -198,8 +201,5 @@ def _stamp(path: str) -> Stamp:
             modified = int(date.timestamp()) * 10**9
         known_size = int(size) if size and size.isdigit() else None
         return Stamp(redact(path), known_size, modified, headers.get("etag"))
-    try:
-        status = Path(path).stat()
-    except OSError as error:
-        raise InputError(f"Cannot find {path}: {error.strerror}.") from None
+    status = Path(path).stat()
     return Stamp(os.path.abspath(path), status.st_size, status.st_mtime_ns)  # noqa: PTH100

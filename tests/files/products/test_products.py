@@ -6,6 +6,7 @@ import tarfile
 import numpy as np
 import pytest
 
+import bayesmap
 from bayesmap.errors import BayesmapError, InputError, WorkError
 from bayesmap.files.scene import open_scene
 from bayesmap.theory.bands import Inputs, name_bands
@@ -41,6 +42,16 @@ def test_reflectance_is_the_same_with_the_offset(tmp_path):
     before, after = (read_all(write_safe(tmp_path, offset)) for offset in (0, -1000))
     assert (after.pixels == before.pixels + 1000).all()
     assert after.values == pytest.approx(before.values)
+
+
+def test_a_model_from_before_the_offset_gives_the_same_map_after_it(tmp_path):
+    before, after = write_safe(tmp_path), write_safe(tmp_path, -1000)
+    labels = write_raster(tmp_path / "labels.tif", (stored_band("B04", 10) > 2500).astype("u1") + 1)
+    model = bayesmap.train(before, training=labels, bands="red,green,nir")
+    for name, product in [("before.tif", before), ("after.tif", after)]:
+        bayesmap.classify(product, model, tmp_path / name)
+    maps = [read_raster(tmp_path / name) for name in ("before.tif", "after.tif")]
+    assert (maps[0] == maps[1]).all() and np.unique(maps[0]).tolist() == [0, 1, 2]
 
 
 def test_sentinel_2_options(tmp_path):

@@ -32,16 +32,15 @@ class Placement:
     @classmethod
     def of(cls, raster: Raster, grid: Grid) -> Placement:
         own = raster.grid
-        if own == grid:
+        are_georeferenced = own.is_georeferenced and grid.is_georeferenced
+        if own == grid or (own.shape == grid.shape and not are_georeferenced):
             return cls(raster, grid, IDENTITY)
         if grid.whole is not None:
             # A raster with no georeferencing lines up with the scene as it was before its clip.
             whole, change = grid.whole
             mapping = cls.of(raster, whole).mapping
             return cls(raster, grid, mapping and _snapped(_compose(mapping, change)))
-        if own.is_georeferenced != grid.is_georeferenced or not own.is_georeferenced:
-            if own.shape == grid.shape:
-                return cls(raster, grid, IDENTITY)
+        if not are_georeferenced:
             raise InputError(
                 f"{raster.path} is {own.width}×{own.height} pixels and the scene is "
                 f"{grid.width}×{grid.height}, and they are not both georeferenced, so they "

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import CRSError
 from rasterio.windows import Window
 
 from bayesmap.errors import InputError, WorkError
@@ -19,6 +20,7 @@ from bayesmap.files.grid import Grid
 from bayesmap.files.handles import (
     GDAL_ERRORS,
     Pool,
+    anchored,
     cache_limit,
     cause,
     forget,
@@ -47,8 +49,10 @@ class Raster:
         self._start()
         try:
             self._use(self._describe)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, UnicodeError | CRSError | KeyError):
+                raise InputError(f"{path} has metadata that cannot be read: {error}.") from None
             raise
 
     def _start(self) -> None:
@@ -59,7 +63,8 @@ class Raster:
         self._finalizer = weakref.finalize(self, _release, self._pool, self._direct)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in _LIVE}
+        state = {key: value for key, value in vars(self).items() if key not in _LIVE}
+        return state | {"path": anchored(self.path)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -110,12 +110,11 @@ def _plan(scene: Scene, count: int) -> tuple[Iterator[Window], int]:
     cells = spread_cells(scene.grid.shape, scene.block_shape, scene.block_origin, not has_slivers)
     if not has_slivers:
         return cells, max(32 if is_striped else 10, min(count // 4096, 128))
-    planned = max(32, min(count // 2048, 256))
-    return _slivers_first(cells, planned), planned
+    first = list(islice(cells, max(32, min(count // 2048, 256))))
+    return _slivers_first(first, cells), len(first)
 
 
-def _slivers_first(cells: Iterator[Window], count: int) -> Iterator[Window]:
-    first = list(islice(cells, count))
+def _slivers_first(first: list[Window], cells: Iterator[Window]) -> Iterator[Window]:
     for cell in first:
         yield Window(cell.col_off, cell.row_off, cell.width, min(cell.height, SLIVER_ROWS))
     yield from cells
