@@ -119,3 +119,9 @@ def test_a_compact_target_is_found_even_among_the_strays(method):
     target = disc(512, 0.001)
     pixels = np.random.default_rng(0).normal(size=target.shape) + 40 * target
     assert overlap(threshold(pixels, method=method).mask(pixels) == 1, target) > 0.95
+
+
+def test_modes_a_few_values_apart_are_told_without_the_cells():
+    counts = [2, 20, 70, 100, 95, 60, 45, 48, 70, 80, 75, 60, 50, 40, 30, 25, 20, 15, 10, 5]
+    pixels = np.repeat(np.arange(20, dtype=np.uint8), 100 * np.array(counts))
+    assert threshold(pixels, method="otsu").thresholds == (filters.threshold_otsu(pixels),)

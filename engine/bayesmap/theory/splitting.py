@@ -11,7 +11,7 @@ from bayesmap.theory.histogram import Histogram
 from bayesmap.theory.modes import modes_of
 from bayesmap.theory.parts import SMALL_SHARE, Cells
 from bayesmap.theory.thresholds import Split
-from bayesmap.theory.valleys import Valley, find_shoulder, find_valley
+from bayesmap.theory.valleys import Valley, find_narrow_valley, find_shoulder, find_valley
 
 FindCells = Callable[[tuple[float, float]], Cells]
 """Takes the limits of the values that rank cells, and goes through the scene."""
@@ -88,7 +88,7 @@ def _look_for_modes(kept: Histogram, scene: Histogram, find_cells: FindCells) ->
     """Cheap tests first: only the last goes back to the pixels."""
     if kept.pixels < _TOO_FEW_TO_TELL:
         return _Evidence(True)
-    main = find_valley(kept, SMALL_SHARE)
+    main = find_valley(kept, SMALL_SHARE) or find_narrow_valley(kept, SMALL_SHARE)
     if main and main.depth < 0.5:
         return _Evidence(True)
     # A small mode outweighs a dip between large ones only if it is plainly the better parted.

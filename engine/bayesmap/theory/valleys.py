@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmap.theory.histogram import Histogram
 from bayesmap.theory.modes import best_split, expected_error, fit_modes
-from bayesmap_kernels.histogram_shape import deepest_valley
+from bayesmap_kernels.histogram_shape import bulk, deepest_valley
 
 _FEW_VALUES = 4
 
@@ -31,10 +31,26 @@ def find_valley(histogram: Histogram, least_share: float, depth: float = 0.97) -
         return None
     if len(histogram) == 2:
         return Valley(float(body.values.mean()), 0.0) if body.counts.min() >= least else None
-    ends = body.groups(32)
-    step = body.step if len(body) <= _FEW_VALUES else -1.0
+    return _deepest(body, least, body.step if len(body) <= _FEW_VALUES else -1.0, depth)
+
+
+def find_narrow_valley(histogram: Histogram, least_share: float) -> Valley | None:
+    """A dip only a few values wide, which can be trusted where the histogram is plainly no comb."""
+    first, last = bulk(histogram.counts, histogram.pixels // 50)
+    body, step = histogram[first : last + 1], histogram.step
+    if len(body) <= _FEW_VALUES or body.values[-1] - body.values[0] > (len(body) - 0.5) * step:
+        return None
+    before, counts, after = body.counts[:-2], body.counts[1:-1], body.counts[2:]
+    teeth = (counts > 1.15 * np.maximum(before, after)) | (
+        counts < np.minimum(before, after) / 1.15
+    )
+    return None if teeth.any() else _deepest(body, least_share * histogram.pixels, step / 2, 0.8)
+
+
+def _deepest(histogram: Histogram, least: float, step: float, depth: float) -> Valley | None:
+    ends = histogram.groups(32)
     scratch = np.empty((5, ends.size - 1))
-    found, place = deepest_valley(body.values, body.sums, ends, least, step, scratch)
+    found, place = deepest_valley(histogram.values, histogram.sums, ends, least, step, scratch)
     return Valley(place, found) if found <= depth else None
 
 
