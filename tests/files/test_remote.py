@@ -10,6 +10,7 @@ from rasterio.windows import Window
 
 from bayesmap.errors import InputError, WorkError
 from bayesmap.files import handles
+from bayesmap.files.reading.folders import list_remote
 from bayesmap.files.scene import open_scene
 from bayesmap.files.sources import fingerprint, scene_name
 from bayesmap.options import SceneOptions
@@ -142,6 +143,19 @@ def test_s3_files_and_product_prefixes(tmp_path, monkeypatch):
         stored = client.head_object(Bucket="scenes", Key="scene.tif")
         assert fingerprint("s3://scenes/scene.tif")[0].etag == stored["ETag"]
         assert len(fingerprint(f"s3://scenes/{safe.name}")) == len(fingerprint(safe))
+        assert "scene.tif" in list_remote("s3://scenes")
+        assert list_remote("s3://scenes/later/") == []
+        client.put_object(Bucket="scenes", Key="later/a.tif", Body=b"1")
+        assert list_remote("s3://scenes/later/") == ["a.tif"]
+        with pytest.raises(InputError, match="bucket"):
+            list_remote("s3://absent/later/")
+        with http_server(tmp_path) as failing, monkeypatch.context() as patch:
+            patch.setattr(handles, "RETRY_DELAYS", (0,))
+            patch.setenv("AWS_S3_ENDPOINT", failing.url.removeprefix("http://"))
+            for rules, error in [({"busy": 10**6}, WorkError), ({"password": "a:b"}, InputError)]:
+                failing.behave(**rules)
+                with pytest.raises(error):
+                    list_remote("s3://scenes/later/")
         for name in ("missing.tif", "missing.SAFE"):
             with pytest.raises(InputError, match=name):
                 open_scene(f"s3://scenes/{name}")

@@ -111,7 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _refusal(self, rules, file, query):
-        given = base64.b64decode(self.headers.get("Authorization", "").rpartition(" ")[2]).decode()
+        scheme, _, token = self.headers.get("Authorization", "").partition(" ")
+        given = base64.b64decode(token).decode() if scheme == "Basic" else ""
         if rules.get("busy"):
             return 503
         if given != rules.get("password", given) or query != rules.get("query", query):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tarfile
 import zlib
 from collections.abc import Callable
@@ -70,6 +71,26 @@ class Folder:
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
+
+
+def list_remote(prefix: str) -> list[str]:
+    """The relative names of the objects under an S3 prefix, which may have none yet."""
+    root = gdal_path(prefix).rstrip("/")
+
+    def listing() -> list[str]:
+        if names := vsi.list_files(root):
+            return names
+        # GDAL gives no names for a failure too. S3 says that a key is absent only to those who
+        # may list its bucket.
+        try:
+            vsi.headers(f"{root}/.absent")
+        except OSError as error:
+            if not re.search(r"key does not exist|NoSuchKey|ObjectNotFound", str(error)):
+                raise
+        vsi.forget(root)
+        return vsi.list_files(root)
+
+    return through_gdal(prefix, listing)
 
 
 def _list(source: str, root: str) -> list[str]:
