@@ -15,6 +15,7 @@ from rasterio.windows import Window
 from bayesmap.arrays.layout import Layout
 from bayesmap.options import RunOptions
 from bayesmap.theory.parts import SIDE
+from bayesmap.tiling.cpus import thread_count
 from bayesmap.tiling.mapping import map_windows
 from bayesmap.tiling.windows import plan_windows
 from bayesmap_kernels.histogram_bins import Valid
@@ -53,7 +54,7 @@ class FileSource:
         return self.scene.read(window)
 
     def sample(self) -> Tile:
-        return self.scene.sample(_SAMPLE), None
+        return self.scene.sample(_SAMPLE, thread_count(self.run)), None
 
     def merged(self, work: Work[Result], merge: Merge[Result], *, cells: bool = False) -> Result:
         rows, columns = (_round_up(side, SIDE if cells else 1) for side in self.scene.block_shape)
