@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesmap.arrays.devices import dtype_of, is_on_gpu
 from bayesmap.arrays.display import Displayed
 from bayesmap.arrays.storage import PerBand, Storage, hashable, is_instance
 from bayesmap.errors import InputError
@@ -112,6 +113,12 @@ class Model(Displayed):
 
         return surface(self._spec, first, second)
 
+    def decider(self, bands: tuple[Band, ...], device: str = "cpu") -> Decider:
+        """The model packed for a file's pixels, given its used bands; kept for the next file."""
+        if self._spec.inputs.stored_units:
+            bands = (Band(),) * len(bands)
+        return self._decider(bands, device)
+
     def to_dict(self) -> dict[str, Any]:
         """A description without the statistics, as JSON holds it."""
         spec = self._spec
@@ -154,7 +161,7 @@ class Model(Displayed):
         if type(pixels) is not np.ndarray:
             if is_instance(pixels, "xarray", "DataArray", "Dataset"):
                 return self._apply_labelled(output, pixels, settings, device)
-            if hasattr(pixels, "__cuda_array_interface__"):
+            if is_on_gpu(pixels):
                 device = "cuda"
             elif not is_instance(pixels, "dask.array", "Array"):
                 pixels = _as_numpy(pixels)
@@ -209,9 +216,7 @@ def _as_numpy(pixels: Any) -> Any:
 
 def _describe(pixels: Any) -> tuple[int, bool]:
     """The number of bands, and whether they are integers."""
-    dtype = pixels.dtype
-    if not isinstance(dtype, np.dtype):  # PyTorch has its own types
-        dtype = np.dtype(pixels.__cuda_array_interface__["typestr"])
+    dtype = dtype_of(pixels)
     if dtype.kind not in "iuf" or not pixels.shape:
         raise InputError(
             f"Pixels must be real numbers with bands first, not {dtype.name} of shape "
