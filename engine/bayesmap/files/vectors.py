@@ -49,7 +49,7 @@ class Vectors:
         with np.errstate(invalid="ignore"):
             placed, note = self._place(points, grid) if len(points) else (points, "")
         lost = ~np.isfinite(placed).all(axis=1)
-        flat = shapely.force_2d(self.geometries)
+        flat = self.geometries.copy()  # Setting two coordinates drops any third.
         geometries = shapely.set_coordinates(flat, np.where(lost[:, None], 0, placed))
         geometries[np.repeat(np.arange(len(flat)), shapely.get_num_coordinates(flat))[lost]] = None
         notes = (*self.notes, note) if note else self.notes

@@ -25,8 +25,8 @@ from bayesmap.theory.evidence import (
 from bayesmap.tiling.mapping import map_windows
 from bayesmap.tiling.windows import plan_windows
 
-_WORKING_BYTES = 64
-"""For each pixel of a window: its row, column, code and so on."""
+_WORKING_BYTES = 16
+"""For each pixel of a window, on average: the row, column and code of those with a label."""
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def band_label(inputs: Inputs, position: int) -> str:
 
 
 def _pruning(evidence: Evidence, inputs: Inputs) -> tuple[Reduction, list[str]]:
-    if not np.isfinite(evidence.overall.scatter).all() or evidence.spread.max() > 1e74:
+    if not np.isfinite(evidence.overall.scatter).all() or evidence.spread.max() > 1e68:
         raise InputError(
             f"The training pixels of {band_label(inputs, int(evidence.spread.argmax()))} hold huge "
             "values, such as a fill value that the file does not declare. Give it with --nodata."
