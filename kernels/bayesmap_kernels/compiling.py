@@ -35,8 +35,16 @@ on_compile: list[Callable[[], None]] = []
 """Called before a kernel is compiled, so that a program can explain the wait."""
 
 
+def announce_compiling() -> None:
+    for listener in on_compile:
+        listener()
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """An entry point: serial, cached and free of the GIL. It returns nothing or numbers."""
+    # Closures over different constants are different kernels, in the cache and to the linker.
+    constants = (str(cell.cell_contents) for cell in function.__closure__ or ())
+    function.__qualname__ = "_".join([function.__name__, *constants])
     dispatcher = numba.njit(nogil=True, **_FLAGS)(function)
     dispatcher._cache = _PackageCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
@@ -104,8 +112,7 @@ class _PackageCache(NullCache):
                 stored = path.read_bytes()
                 if hashlib.sha256(stored[32:]).digest() == stored[:32]:
                     return CompileResult._rebuild(context, *pickle.loads(stored[32:]))
-        for listener in on_compile:
-            listener()
+        announce_compiling()
         return None
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:

@@ -29,6 +29,7 @@ from bayesmap_kernels.lanes import (
 from bayesmap_kernels.scoring import HUGE, cost_interval, pixel_norm, rank, start_ranking
 from bayesmap_kernels.tables import (
     AMBIGUOUS,
+    BLUR,
     CONSTANT,
     FLOOR,
     LEAST_COST,
@@ -50,7 +51,6 @@ from bayesmap_kernels.tables import (
 
 BANKS = 7
 """Scratch banks that `decide_lanes` takes beside the features."""
-POSTERIOR_TOLERANCE = 1e-4
 _DISTANCE_TOLERANCE = 2e-3  # of 1 + the squared distance
 _NEGLIGIBLE = 60  # e^-60 of the largest density, which the FLOOR level covers
 _GROWTH = 1.3  # e^t - 1 <= 1.3 t up to t = 1/2
@@ -118,7 +118,7 @@ def _class_costs(
             errors[k] = where(worst < 1, 2 * doubt / (total - doubt), worst + 2 * doubt)
     if measures and form == LINEAR:
         low, high, _finished = cost_interval(
-            scores, QUADRATIC, features, scores.count, x, spare, norm, zero, False
+            scores, QUADRATIC, features, scores.components, x, spare, norm, zero, False
         )
         near_low, near_high, common = near_low + low, near_high + high, (low + high) * 0.5
     return near_low, near_high, common, overflow < HUGE
@@ -132,15 +132,15 @@ def _add_priors(prior_costs: Any, priors: Any, start: int, levels: Any, banks: A
     """
     _, costs, errors, weighted, weighted_errors, _, _ = banks
     zero = full(costs[0], 0)
-    held, possible = zero == 0, zero > 0
+    held, possible = zero == 0, (zero == 0) & (len(priors) == 0)
     for k in range(len(prior_costs)):
         extra = full(zero, pick(prior_costs, k))
         if len(priors):
-            prior = convert(load(priors[k], start, zero), zero)
-            extra = where(prior > 0, log(prior) * -2, math.inf)
+            prior = load(priors[k], start, zero)
+            extra = where(prior > 0, log(convert(prior, zero)) * -2, math.inf)
             held = held & (prior < HUGE) & ((prior > 1 / HUGE) | (prior == 0))
+            possible = possible | (prior > 0)
         size = where(extra < math.inf, abs(extra) + 1, 0)
-        possible = possible | (size > 0)
         weighted[k] = costs[k] + extra
         weighted_errors[k] = fma(size, pick(levels, ROUNDING), errors[k])
     return held, possible
@@ -267,7 +267,7 @@ def decide_lanes(
     if needs_posteriors:
         confidence, blur = _confidence(classes, banks, total, doubt)
         if shows_posteriors:
-            sound = sound & (blur < POSTERIOR_TOLERANCE * 0.9)
+            sound = sound & (blur < pick(levels, BLUR))
         if floor > 0:
             is_class = chosen < classes
             code = where(is_class & (confidence < floor), pick(codes, actions + 1), code)

@@ -138,6 +138,7 @@ class Run:
         with builder.if_else(self._is_whole(), likely=True) as (whole, ragged):
             with whole:
                 builder.store(builder.load(self._whole(), align=1), result)
+                self._prefetch()
             with ragged:
                 with cgutils.for_range(builder, self.left.type(vector.count)) as loop:
                     element = builder.load(self._address(loop.index), align=1)
@@ -162,6 +163,15 @@ class Run:
                 with cgutils.for_range(builder, self._least(self.left, width)) as loop:
                     element = builder.load(self._slot(staged, loop.index))
                     builder.store(element, self._address(loop.index))
+
+    def _prefetch(self) -> None:
+        """The processor follows too few streams to see that every band is read in order."""
+        builder, span = self.builder, self.size * self.vector.count
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, span, 64):
+            ahead = builder.gep(self.first, [INT32(2 * span + line)])
+            builder.call(prefetch, [ahead, INT32(0), INT32(3), INT32(1)])
 
     def _is_whole(self) -> Any:
         builder, index = self.builder, self.left.type

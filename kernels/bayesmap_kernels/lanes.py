@@ -83,7 +83,16 @@ define(
     lambda call: call.builder.not_(*call.values),
     (Lanes,),
 )
-define(abs, lambda a: _lanes_among(a), lambda call: call.intrinsic("fabs", *call.values), (Lanes,))
+
+
+def _emit_abs(call: Call) -> Any:
+    builder, value, size = call.builder, call.values[0], call.kinds[0].element.bitwidth
+    whole = ir.VectorType(ir.IntType(size), value.type.count)  # NVVM has no fabs for vectors
+    cleared = builder.and_(builder.bitcast(value, whole), whole(2 ** (size - 1) - 1))
+    return builder.bitcast(cleared, value.type)
+
+
+define(abs, lambda a: _lanes_among(a), _emit_abs, (Lanes,))
 
 
 # Making lanes
@@ -236,7 +245,7 @@ def _emit_finite(call: Call) -> Any:
     value = call.values[0]
     if not isinstance(call.kinds[0].element, types.Float):
         return call.context.get_value_type(call.result)(1)
-    return call.builder.fcmp_ordered("<", call.intrinsic("fabs", value), value.type(math.inf))
+    return call.builder.fcmp_ordered("<", _emit_abs(call), value.type(math.inf))
 
 
 @_compiled(lambda value: value.of(types.boolean), _emit_finite)

@@ -19,7 +19,7 @@ _TRUSTED = 1e15  # float32 can square a table entry up to this size
 _NARROW_GAIN = 2.0**40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """One kernel's constants. Minimum error among single Gaussians needs no `choices`."""
 
@@ -29,12 +29,11 @@ class Plan:
     choices: Choices | None
 
     @cached_property
-    def bank_rows(self) -> int:
-        """The rows that the longest scratch bank needs."""
-        rows = len(self.stage.rows)
+    def class_rows(self) -> int:
+        """Scratch rows for the classes' costs, and for those of the components being merged."""
         if self.choices is None:
-            return rows
-        return max(rows, len(self.choices.firsts) + int(np.diff(self.choices.firsts).max()))
+            return 0
+        return len(self.choices.firsts) + int(np.diff(self.choices.firsts).max())
 
 
 class Packing:
@@ -89,7 +88,8 @@ class Packing:
             kept = _contenders(frame, constants)
             constants, codes = constants - constants.min(), np.append(codes[kept], codes[-1])
         scores = _scores(frame, constants, radius, _radius(frame, shared=True), np.float32, kept)
-        entries = (scores.weights, scores.offsets, scores.norms, scores.terms[:, :4])
+        intervals = scores.terms.reshape(-1, tables.TERMS)[:, : tables.DROP_SCALE]
+        entries = (scores.weights, scores.offsets, scores.norms, intervals)
         if not all((np.abs(each) < _TRUSTED).all() for each in entries):
             return None
         stage = frame.stage(np.float32 if narrow else np.float64)
@@ -109,10 +109,13 @@ class Packing:
         rule, classes = self.rule, self.densities.classes
         has_priors = rule.log_weights is None
         terms = max(classes, int(np.diff(self.densities.firsts).max()))
-        levels = np.empty(8)
+        levels = np.empty(9)
         levels[tables.SHARPNESS] = 0.5 / rule.temperature
         levels[tables.RULE_SHARPNESS] = levels[tables.SHARPNESS] if has_priors else 0.5
         levels[tables.OUTLIER], levels[tables.AMBIGUOUS] = rule.outlier, rule.ambiguous
+        # The bound on a posterior takes every rounding at its worst. With it allowed this much,
+        # the largest error seen, on classes built to be hard, was 4e-5.
+        levels[tables.BLUR] = 2.5e-4 * self.frame.means.shape[1] ** 0.5
         # A share's slack: three roundings of a power down to -60, exp's own, and those of a sum.
         single = (8 * UNIT, (200 + terms) * UNIT, 1e-25, 0.7)
         levels[tables.ROUNDING :] = single if dtype == np.float32 else (TIE / 8, TIE / 8, 0, 1e-11)
@@ -225,12 +228,12 @@ def _scores(
     return Scores(
         form=frame.form,
         features=size,
-        count=len(terms) - (frame.form == LINEAR),
+        components=len(terms) - (frame.form == LINEAR),
         weights=weights.astype(dtype).ravel(),
         starts=starts.astype(np.intp),
         offsets=offsets.astype(dtype).ravel(),
         norms=norms.astype(dtype),
-        terms=terms.astype(dtype),
+        terms=terms.astype(dtype).ravel(),
     )
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 
 import numpy as np
+
+_SHORTEST_LINE = 256  # each line has a ragged end, so shorter ones are better copied
 
 
 def kernel_dtype(dtype: np.dtype) -> np.dtype:
@@ -18,6 +21,30 @@ def kernel_dtype(dtype: np.dtype) -> np.dtype:
 
 def flatten(pixels: np.ndarray) -> np.ndarray:
     """(bands, pixels), copied only if the strides or the type demand it."""
-    flat = pixels.reshape(len(pixels), math.prod(pixels.shape[1:]))
-    flat = flat.astype(kernel_dtype(flat.dtype), copy=False)
-    return flat if flat.flags.aligned else flat.copy()
+    return _typed(pixels.reshape(len(pixels), math.prod(pixels.shape[1:])))
+
+
+def as_lines(pixels: np.ndarray) -> np.ndarray:
+    """(bands, lines, pixels): one line, unless this is a window of a wider image."""
+    if not pixels.flags.c_contiguous and _is_window(pixels):
+        return _typed(pixels)
+    return flatten(pixels)[:, None]
+
+
+def reads_in_place(pixels: np.ndarray) -> bool:
+    """Whether the strides let `as_lines` make no copy."""
+    return _merges(pixels) or _is_window(pixels)
+
+
+def _is_window(pixels: np.ndarray) -> bool:
+    return pixels.ndim == 3 and pixels.shape[2] >= _SHORTEST_LINE and not _merges(pixels)
+
+
+def _merges(pixels: np.ndarray) -> bool:
+    axes = [axis for axis in zip(pixels.shape[1:], pixels.strides[1:], strict=True) if axis[0] > 1]
+    return all(outer == size * inner for (_, outer), (size, inner) in pairwise(axes))
+
+
+def _typed(pixels: np.ndarray) -> np.ndarray:
+    pixels = pixels.astype(kernel_dtype(pixels.dtype), copy=False)
+    return pixels if pixels.flags.aligned else pixels.copy()

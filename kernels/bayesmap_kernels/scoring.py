@@ -192,22 +192,24 @@ def label_lanes(
     labels: Any,
     start: int,
     zero: Any,
-) -> tuple[int, int]:
+) -> tuple[int, int, bool]:
     """Store the code of the least costly component, trying `first` before the others.
 
-    Returns the bits of the lanes that are unsure, and the winner of lane 0.
+    Returns the bits of the lanes that are unsure, the winner of lane 0, and whether any
+    component was dropped early.
     """
     norm = pixel_norm(x, scores.norms, features, zero) if form == LINEAR else zero
     ranking = start_ranking(zero, zeros_as(zero, codes))
-    favourite = first
-    for turn in range(scores.count if bits(valid) else 0):
+    favourite, dropped = first, False
+    for turn in range(scores.components if bits(valid) else 0):
         component = first if turn == 0 else turn - (turn <= first)
         low, high, finished = cost_interval(
             scores, form, features, component, x, x, norm, ranking[1], drops
         )
+        dropped |= not finished
         if finished:
             favourite = component if bits(high < ranking[0]) & 1 else favourite
             ranking = rank(ranking, low, high, pick(codes, component))
     _, leader_high, rest, code = ranking
-    store(labels, start, where(valid, code, pick(codes, scores.count)))
-    return bits(valid & ~(leader_high < rest)), favourite
+    store(labels, start, where(valid, code, pick(codes, scores.components)))
+    return bits(valid & ~(leader_high < rest)), favourite, dropped

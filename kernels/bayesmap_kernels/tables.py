@@ -6,8 +6,10 @@ on the rounding error, and in float64 it is the width of a tie.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
+
+import numpy as np
 
 # How a component's cost is computed.
 QUADRATIC, DIAGONAL, LINEAR = range(3)
@@ -21,7 +23,7 @@ LOW_SCALE, LOW_SHIFT, HIGH_SCALE, HIGH_SHIFT, DROP_SCALE, DROP_SHIFT, CONSTANT, 
 LEAST_COST, LEAST_RISK, TARGET_FIRST = range(3)
 
 # Entries of `Choices.levels`.
-SHARPNESS, RULE_SHARPNESS, OUTLIER, AMBIGUOUS, ROUNDING, SLACK, FLOOR, LOOSEST = range(8)
+SHARPNESS, RULE_SHARPNESS, OUTLIER, AMBIGUOUS, BLUR, ROUNDING, SLACK, FLOOR, LOOSEST = range(9)
 
 
 class Stage(NamedTuple):
@@ -43,7 +45,7 @@ class Scores(NamedTuple):
 
     form: int
     features: int
-    count: int
+    components: int
     weights: Any
     """Inverse Cholesky factors, as `whitened_norm` walks them; or one row of d a component."""
     starts: Any
@@ -53,6 +55,7 @@ class Scores(NamedTuple):
     norms: Any
     """What the linear form multiplies features by, to measure a pixel."""
     terms: Any
+    """(components, TERMS), flat."""
 
 
 class Choices(NamedTuple):
@@ -86,14 +89,11 @@ class Layers(NamedTuple):
     discriminants: Any
 
     @classmethod
-    def allocate(
-        cls,
-        wanted: Collection[str],
-        classes: int,
-        count: int,
-        dtype: Any,
-        empty: Callable[..., Any],
-    ) -> Layers:
-        bands = (1, classes, 1, 1, classes)
-        shapes = ((n * (name in wanted), count) for name, n in zip(cls._fields, bands, strict=True))
-        return cls(*(empty(shape, dtype) for shape in shapes))
+    def bands(cls, wanted: Collection[str], classes: int) -> Layers:
+        """How many bands each has."""
+        sizes = zip(cls._fields, (1, classes, 1, 1, classes), strict=True)
+        return cls(*(size * (name in wanted) for name, size in sizes))
+
+    @classmethod
+    def allocate(cls, wanted: Collection[str], classes: int, count: int, dtype: type) -> Layers:
+        return cls(*(np.empty((size, count), dtype) for size in cls.bands(wanted, classes)))

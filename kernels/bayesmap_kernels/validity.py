@@ -4,13 +4,46 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmap_kernels.compiling import inlined, kernel, run_on_pixels
 from bayesmap_kernels.lanes import WIDTH, is_finite, load, pick, store, zeros
-from bayesmap_kernels.pixels import flatten
+from bayesmap_kernels.pixels import as_lines, kernel_dtype
+
+
+class Markers(NamedTuple):
+    """The values that stand for no data, as the pixels hold them."""
+
+    rows: Any
+    values: Any
+    """One for each row, and then the fill."""
+    occurs: Any
+    """0 where there is no such value, or the pixels' type cannot hold it."""
+
+    @classmethod
+    def from_values(
+        cls,
+        nodata: Sequence[float | None],
+        fill: float | None,
+        dtype: np.dtype,
+        rows: Sequence[int] | np.ndarray | None = None,
+    ) -> Markers:
+        stored = [_as_stored(value, dtype) for value in (*nodata, fill)]
+        return cls(
+            np.arange(len(nodata)) if rows is None else np.array(rows, np.intp),
+            np.array([value or 0 for value in stored], kernel_dtype(dtype)),
+            np.array([value is not None for value in stored], np.uint8),
+        )
+
+    def valid(self, pixels: np.ndarray) -> np.ndarray:
+        """uint8 (n,), for pixels as `as_lines` gives them."""
+        if len(self.values) != len(self.rows) + 1 or self.rows.max(initial=0) >= len(pixels):
+            raise ValueError("There must be a nodata value, or None, for each band.")
+        valid = np.empty(pixels.shape[1] * pixels.shape[2], np.uint8)
+        run_on_pixels(_mark_valid, (), pixels, self, valid)
+        return valid
 
 
 def valid_pixels(
@@ -23,21 +56,8 @@ def valid_pixels(
 
     Pixels are bands first. With `rows`, only those bands count, and `nodata` has a value for each.
     """
-    flat = flatten(pixels)
-    valid = np.empty(flat.shape[1], np.uint8)
-    chosen = np.arange(len(flat)) if rows is None else np.asarray(rows, np.intp)
-    markers = pack_markers(nodata, fill, pixels.dtype, flat.dtype)
-    run_on_pixels(_mark_valid, (), flat, chosen, *markers, valid)
-    return valid.view(bool).reshape(pixels.shape[1:])
-
-
-def pack_markers(
-    nodata: Sequence[float | None], fill: float | None, stored: np.dtype, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each band's nodata and then the fill, as the pixels hold them, and which of them can occur."""
-    markers = [_as_stored(value, stored) for value in (*nodata, fill)]
-    values = np.array([marker or 0 for marker in markers], dtype)
-    return values, np.array([marker is not None for marker in markers], np.uint8)
+    markers = Markers.from_values(nodata, fill, pixels.dtype, rows)
+    return markers.valid(as_lines(pixels)).view(bool).reshape(pixels.shape[1:])
 
 
 def _as_stored(value: Any, dtype: np.dtype) -> float | None:
@@ -53,22 +73,24 @@ def _as_stored(value: Any, dtype: np.dtype) -> float | None:
 
 
 @inlined
-def mark_lanes(
-    pixels: Any, rows: Any, markers: Any, marked: Any, valid: Any, start: int, zero: Any
-) -> None:
+def holds_data(pixels: Any, markers: Markers, start: int, zero: Any) -> Any:
+    rows, values, occurs = markers
     bands = len(rows)
     usable = zero == 0
-    filled = usable & (pick(marked, bands) > 0)
+    filled = usable & (pick(occurs, bands) > 0)
     for band in range(bands):
         value = load(pixels[pick(rows, band)], start, zero)
         usable = usable & is_finite(value)
-        if pick(marked, band):
-            usable = usable & ~(value == pick(markers, band))
-        filled = filled & (value == pick(markers, bands))
-    store(valid, start, usable & ~filled)
+        if pick(occurs, band):
+            usable = usable & ~(value == pick(values, band))
+        filled = filled & (value == pick(values, bands))
+    return usable & ~filled
 
 
 @kernel
-def _mark_valid(pixels: Any, rows: Any, markers: Any, marked: Any, valid: Any) -> None:
-    for start in range(0, len(valid), WIDTH):
-        mark_lanes(pixels, rows, markers, marked, valid, start, zeros(valid, WIDTH))
+def _mark_valid(pixels: Any, markers: Markers, valid: Any) -> None:
+    zero = zeros(valid, WIDTH)
+    _, lines, length = pixels.shape
+    for line in range(lines):
+        for column in range(0, length, WIDTH):
+            store(valid, line * length + column, holds_data(pixels[:, line], markers, column, zero))

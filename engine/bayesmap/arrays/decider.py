@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesmap.arrays.devices import dtype_of, is_on_gpu, require_device
 from bayesmap.errors import InputError
 from bayesmap.theory.bands import Band
+from bayesmap.theory.chi_square import chi_square_cut
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.spec import ModelSpec
-from bayesmap_kernels import cpu
 from bayesmap_kernels.packing import Packing
 from bayesmap_kernels.pixels import flatten
 from bayesmap_kernels.problem import Densities, Rule
-from bayesmap_kernels.validity import valid_pixels
+from bayesmap_kernels.validity import Markers
 
 
 class Decided(NamedTuple):
     labels: Any
     layers: dict[str, Any]
     """float32, each (layer bands, ...), with NaN at nodata."""
-    redone: int
-    """Pixels that float32 could not settle."""
+    redone: int | None
+    """Pixels that float32 could not settle. It is not fetched for pixels that stay on a GPU."""
 
 
 class Decider:
@@ -35,7 +37,11 @@ class Decider:
     def __init__(
         self, spec: ModelSpec, bands: Sequence[Band] | None = None, device: str = "cpu"
     ) -> None:
+        require_device(device)
         self.spec, self.bands, self.device = spec, bands, device
+        self._kernels = import_module(
+            f"bayesmap_kernels.{'cpu' if device == 'cpu' else 'cuda.gpu'}"
+        )
         self.packing = Packing(_densities(spec, bands), _rule(spec))
         self._band_count = len(spec.inputs.used)
 
@@ -80,30 +86,41 @@ class Decider:
         rows: Sequence[int] | None,
         exact: bool,
     ) -> Decided:
-        chosen = self._checked_rows(pixels, rows)
-        shape = pixels.shape[1:]
+        dtype, shape, markers = dtype_of(pixels), pixels.shape[1:], None
+        chosen = self._checked_rows(dtype, pixels.shape, rows)
         if nodata is not None and any(value is not None for value in nodata):
-            marked = valid_pixels(pixels, nodata, rows=chosen)
-            valid = marked if valid is None else marked & valid
+            markers = Markers.from_values(nodata, None, dtype, chosen)
+        if type(pixels) is not np.ndarray and is_on_gpu(pixels):
+            return self._run_resident(pixels, chosen, wanted, exact, markers)
         if valid is not None:
             valid = np.ascontiguousarray(valid, bool).reshape(shape).ravel().view(np.uint8)
         if priors is not None:
             priors = flatten(priors.reshape(len(self.spec.classes), *shape))
-        labels, layers, redone = cpu.decide(
-            self.packing, flatten(pixels), chosen, valid, priors, wanted, exact
+            priors = np.ascontiguousarray(priors, np.result_type(priors, np.float32))
+        labels, layers, redone = self._kernels.decide(
+            self.packing, pixels, chosen, valid, priors, wanted, exact, markers
         )
         found = {name: getattr(layers, name) for name in wanted}
         found = {name: layer.reshape((layer.shape[0], *shape)) for name, layer in found.items()}
         return Decided(labels.reshape(shape), found, redone)
 
-    def _checked_rows(self, pixels: Any, rows: Sequence[int] | None) -> np.ndarray | None:
+    def _run_resident(self, pixels: Any, *settings: Any) -> Decided:
+        from bayesmap_kernels.cuda.foreign import why_unusable
+
+        if reason := why_unusable(pixels, dtype_of(pixels)):
+            raise InputError(reason)
+        return Decided(*self._kernels.decide_resident(self.packing, pixels, *settings), None)
+
+    def _checked_rows(
+        self, dtype: np.dtype, shape: tuple[int, ...], rows: Sequence[int] | None
+    ) -> np.ndarray | None:
         """The kernels check no index, so all are checked here."""
-        if pixels.dtype.kind not in "biuf":
+        if dtype.kind not in "biuf":
             raise InputError(
-                f"Pixels of type {pixels.dtype} cannot be classified. Give real numbers; for "
+                f"Pixels of type {dtype} cannot be classified. Give real numbers; for "
                 "complex radar data, the amplitude or the power."
             )
-        given = pixels.shape[0] if pixels.shape else 0
+        given = shape[0] if shape else 0
         if rows is None and given == self._band_count:
             return None
         if rows is None or len(rows) != self._band_count or min(rows) < 0 or max(rows) >= given:
@@ -153,13 +170,7 @@ def _rule(spec: ModelSpec) -> Rule:
         losses=spec.loss_matrix if decision.losses else None,
         log_weights=np.array(decision.log_weights) if decision.needs_weights else None,
         target=None if decision.target is None else names.index(decision.target),
-        outlier=_chi_square_cut(decision.outlier.level, spec.dimensions) if decision.outlier else 0,
+        outlier=chi_square_cut(decision.outlier.level, spec.dimensions) if decision.outlier else 0,
         ambiguous=decision.ambiguous.level if decision.ambiguous else 0,
         temperature=spec.calibration.temperature,
     )
-
-
-def _chi_square_cut(tail: float, degrees: int) -> float:
-    from scipy.special import chdtri
-
-    return float(chdtri(degrees, tail))

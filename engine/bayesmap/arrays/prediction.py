@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from bayesmap.arrays.decider import Decider
+from bayesmap.arrays.devices import is_on_gpu
 from bayesmap.arrays.storage import is_instance
 from bayesmap.theory.spec import ModelSpec
+from bayesmap_kernels.pixels import reads_in_place
 
 Output = Literal["labels", "posteriors", "discriminants"]
 
@@ -57,10 +58,10 @@ class Prediction:
     def of_stack(self, pixels: Any) -> Any:
         """For one array of every band."""
         if type(pixels) is np.ndarray:
-            if pixels.nbytes > _SLAB_BYTES and not _flattens(pixels):
+            if pixels.nbytes > _SLAB_BYTES and not reads_in_place(pixels):
                 return self.of_planes(*self.used(pixels))
             return self._compute(pixels, None)
-        if hasattr(pixels, "__cuda_array_interface__"):
+        if is_on_gpu(pixels):
             return self._compute(pixels, None)
         if is_instance(pixels, "dask.array", "Array"):
             return self._lazily(pixels)
@@ -76,7 +77,7 @@ class Prediction:
         stacked = replace(self, rows=None, nodata=nodata)
         if any(map(np.ma.isMaskedArray, planes)):
             return stacked._masked(np.ma.stack(planes))
-        if hasattr(planes[0], "__cuda_array_interface__"):
+        if is_on_gpu(planes[0]):
             return stacked._compute(np.stack(planes), None)  # CuPy takes np.stack over
         dtype, shape = np.result_type(*planes), planes[0].shape
         result = np.empty((*self.class_axis, *shape), self.dtype)
@@ -130,12 +131,6 @@ class Prediction:
             meta=np.empty_like(like, self.dtype, shape=empty),
             token=f"bayesmap-{self.output}",
         )
-
-
-def _flattens(pixels: np.ndarray) -> bool:
-    """Whether the axes after the bands are evenly spaced, so that they merge without a copy."""
-    axes = [axis for axis in zip(pixels.shape[1:], pixels.strides[1:], strict=True) if axis[0] > 1]
-    return all(outer == size * inner for (_, outer), (size, inner) in pairwise(axes))
 
 
 def _as_stored(nodata: float | None, plane: Any) -> float | None:

@@ -1,0 +1,53 @@
+"""Average posteriors over a Gaussian neighbourhood, then decide."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmap.arrays.decider import Decided, Decider
+from bayesmap.theory.bands import Band, Inputs
+from bayesmap.theory.gaussian import Gaussian
+from bayesmap.theory.spec import Calibration, Component, ModelSpec
+from bayesmap_kernels.blur import blur, gaussian_taps
+
+
+class Smoother:
+    """Nodata has no weight in an average and stays nodata. Outliers are judged unsmoothed."""
+
+    def __init__(self, decider: Decider, sigma: float) -> None:
+        self._decider, self._taps = decider, gaussian_taps(sigma)
+        self._rule = Decider(_rule_alone(decider.spec), device=decider.device)
+        self.radius = len(self._taps) // 2
+
+    def decide(
+        self,
+        pixels: np.ndarray,
+        valid: np.ndarray | None,
+        inner: tuple[slice, slice],
+        layers: Collection[str] = (),
+        priors: np.ndarray | None = None,
+    ) -> Decided:
+        """Results for the `inner` rows and columns of (bands, h, w) pixels."""
+        spec, unsmoothed = self._decider.spec, {"distance"} & set(layers)
+        first = self._decider.decide(pixels, valid, ("posteriors", *unsmoothed), priors)
+        averages, labels = blur(first.layers["posteriors"], self._taps, *inner), first.labels[inner]
+        blank = np.zeros((1, *labels.shape), np.uint8)
+        second = self._rule.decide(blank, labels != spec.nodata, {*layers} - unsmoothed, averages)
+        if outlier := spec.decision.outlier:
+            second.labels[labels == outlier.outcome.id] = outlier.outcome.id
+        second.layers.update({name: first.layers[name][:, *inner] for name in unsmoothed})
+        return second
+
+
+def _rule_alone(spec: ModelSpec) -> ModelSpec:
+    """A model whose classes all have one density, so that its posteriors are the priors given."""
+    flat = (Component(1.0, Gaussian(0, 1)),)
+    return ModelSpec(
+        classes=tuple(replace(each, components=flat) for each in spec.classes),
+        inputs=Inputs.from_bands([Band()]),
+        decision=spec.decision,
+        calibration=Calibration(spec.calibration.smoothed_temperature),
+    )
