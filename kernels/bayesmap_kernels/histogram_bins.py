@@ -56,8 +56,16 @@ def bin_of(value: Any, binning: tuple) -> int32:
     return int32(min(max(position, float32(0)), float32(NO_BIN - 1)))
 
 
+def count_binned(values: NDArray, valid: Valid, floor: Any, binning: tuple) -> Counts:
+    counts = np.zeros(NO_BIN + 1, np.int64)
+    scratch = np.empty(512, np.uint16), np.empty(counts.size, np.uint32)
+    _add_binned(values, valid, floor, binning, *scratch, counts)
+    counts[NO_BIN] = 0
+    return counts
+
+
 @kernel
-def add_binned(
+def _add_binned(
     values: NDArray,
     valid: Valid,
     floor: Any,

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmap.arrays.devices import require_device
 from bayesmap.theory.bands import Band
 from bayesmap.theory.binning import Binning
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.histogram import Histogram
 from bayesmap_kernels import histogram_bins
 from bayesmap_kernels.histogram import Counts, count_values, read_only_row
-from bayesmap_kernels.histogram_bins import NO_BIN, NO_LABEL, Valid
+from bayesmap_kernels.histogram_bins import NO_LABEL, Valid
 from bayesmap_kernels.histogram_shape import occupied
 
 _TOP = 9 / 16  # Past a bin's edge by more than rounding can carry a pixel.
@@ -65,14 +66,29 @@ class Measure:
         self, pixels: NDArray, valid: Valid, binning: Binning | None, device: str = "cpu"
     ) -> Counts:
         """A tile's counts, by stored value or by bin. All counting of pixels passes here."""
+        if device == "cuda":
+            return self._count_on_gpu(pixels, valid, binning)
         if binning is None:
             return count_values(pixels[0], valid)
         values = self.linear(pixels)
-        counts, floor = np.zeros(NO_BIN + 1, np.int64), values.dtype.type(self.floor)
-        scratch = np.empty(512, np.uint16), np.empty(counts.size, np.uint32)
-        histogram_bins.add_binned(values, _flat(valid), floor, binning.packed, *scratch, counts)
-        counts[NO_BIN] = 0
-        return counts
+        floor = values.dtype.type(self.floor)
+        return histogram_bins.count_binned(values, _flat(valid), floor, binning.packed)
+
+    def _count_on_gpu(self, pixels: NDArray, valid: Valid, binning: Binning | None) -> Counts:
+        require_device("cuda")
+        from bayesmap_kernels.cuda.counting import count_binned, count_stored
+
+        if binning is None:
+            return count_stored(pixels[0], valid)
+        floor = self.linear_dtype.type(self.floor)
+        return count_binned(pixels, valid, self._factors, floor, binning.packed)
+
+    @property
+    def _factors(self) -> tuple[float, ...]:
+        """Each band's scale and offset, or none if the pixels serve as they are."""
+        if self.is_stored and self.dtype.kind == "f":
+            return ()
+        return tuple(float(x) for band in self.bands for x in (band.scale, band.offset))
 
     def histogram(self, counts: Counts, binning: Binning | None) -> Histogram:
         """The counts at their physical values, before any decibels."""
@@ -100,10 +116,9 @@ class Measure:
     def linear(self, pixels: NDArray) -> NDArray[np.floating]:
         """A flat array of values before any decibels: the pixels themselves, if they can serve."""
         first = _flat(pixels[0])
-        if self.is_stored and first.dtype.kind == "f":
+        if not (factors := self._factors):
             return first
         out = np.empty(first.size)
-        factors = tuple(float(x) for band in self.bands for x in (band.scale, band.offset))
         if len(self.bands) == 1:
             histogram_bins.to_physical(first, *factors, out)
         else:

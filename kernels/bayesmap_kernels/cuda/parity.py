@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from bayesmap_kernels import cpu
-from bayesmap_kernels.cuda import gpu
+from bayesmap_kernels import cpu, histogram_bins
+from bayesmap_kernels.cuda import counting, gpu
 from bayesmap_kernels.cuda.runtime import is_simulated
+from bayesmap_kernels.histogram import count_values
 from bayesmap_kernels.packing import Packing
 from bayesmap_kernels.synthetic import (
     FORMS,
@@ -41,6 +42,10 @@ def checks() -> Iterator[tuple[str, Callable[[], bool]]]:
     yield "projection", _projection
     yield "discriminants", _discriminants
     yield "many bands", partial(_layers, _model("full", bands=9 if is_simulated() else 200))
+    for dtype in ("u1", "i2", "u2"):
+        yield f"histogram, {dtype}", partial(_stored_histogram, np.dtype(dtype))
+    for dtype, factors in (("f4", ()), ("f8", ()), ("i4", (0.1, -3.0)), ("u2", (1e-4, -0.1) * 2)):
+        yield f"binned histogram, {dtype}", partial(_binned_histogram, np.dtype(dtype), factors)
     for library, (there, back) in device_libraries().items():
         yield f"{library} arrays", partial(_resident, there, back)
 
@@ -112,6 +117,28 @@ def _discriminants() -> bool:
     packing = _model("shared")
     pixels = draw_pixels(packing.densities, _COUNT, np.float32)
     return _agree(packing, pixels, ("discriminants",), exact=True)
+
+
+def _stored_histogram(dtype: np.dtype) -> bool:
+    values = np.random.default_rng(0).integers(-(2**15), 2**16, _COUNT).astype(dtype)
+    values[::3] = 7
+    valid = np.arange(_COUNT) % 5 > 0
+    return np.array_equal(counting.count_stored(values, valid), count_values(values, valid))
+
+
+def _binned_histogram(dtype: np.dtype, factors: tuple[float, ...]) -> bool:
+    pixels = np.random.default_rng(0).uniform(0, 3000, (2, _COUNT)).astype(dtype)
+    values = np.empty(_COUNT)
+    if len(factors) == 4:
+        histogram_bins.to_index(pixels[0], pixels[1], factors, values)
+    elif factors:
+        histogram_bins.to_physical(pixels[0], *factors, values)
+    else:
+        pixels[0, :3], values = (np.nan, np.inf, 1e30), pixels[0]
+    number = values.dtype.type
+    floor, binning = number(-np.inf), (number(0.5), number(4), *np.float32([2**-12, 30000]))
+    expected = histogram_bins.count_binned(values, None, floor, binning)
+    return np.array_equal(counting.count_binned(pixels, None, factors, floor, binning), expected)
 
 
 def _resident(there: Callable[[Any], Any], back: Callable[[Any], np.ndarray]) -> bool:

@@ -93,3 +93,19 @@ def test_the_small_kernels_assemble(assemble):
     floats = np.zeros(4, np.float32)
     assert "fma.rn.f32" in assemble(benchmark.spin, floats, 1, floats)[0]
     assert "st.global" in assemble(discriminants.clear_list, np.zeros(1, np.int32))[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "factors"),
+    [("stored", "u2", 0), ("float", "f4", 0), ("physical", "i4", 2), ("index", "u2", 4)],
+)
+def test_histograms_are_private_to_a_block(assemble, kind, dtype, factors):
+    from bayesmap_kernels.cuda import counting
+
+    number = np.float64(0) if factors else np.float32(0)
+    settings = (number, (number, number, *np.zeros(2, np.float32)), 1.0, *[0.5] * factors)
+    arrays = np.zeros((2, 3), dtype), np.zeros(3, np.uint8)
+    kernel = counting.kernel_for(getattr(counting, f"_{kind}_bin"))
+    ptx, _ = assemble(kernel, *arrays, settings, np.zeros(3, np.int32))
+    assert "atom.shared.add" in ptx
+    assert bool(re.search(r"(add|mul|fma)\S*\.f64", ptx)) == bool(factors)

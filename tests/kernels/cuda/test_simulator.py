@@ -20,7 +20,7 @@ def simulate(*arguments, folder=None):
 
 def test_the_parity_checks_pass_and_the_benchmark_runs():
     printed = simulate("-m", "bayesmap_kernels.cuda")
-    assert printed.count("ok  ") >= 18
+    assert printed.count("ok  ") >= 25
     assert "10x8" in printed
 
 
@@ -51,9 +51,15 @@ for options in ({}, {"smooth": 1, "layer": "confidence"}):
         bayesmap.classify("scene.tif", model, "map.tif", device=device, overwrite=True, **options)
         maps.append(rasterio.open("map.tif").read())
     assert np.array_equal(*maps)
+modes = (rng.normal(0, 3, (2, 400)) + [np.repeat([40, 90], 200), np.full(400, 60)]).reshape(2, 20, 20)
+launching.CHANNEL_BYTES = 1 << 20
+launching._idle.queue[:] = [None] * launching.CHANNELS
+for band, options in ((modes[0].astype("u1"), {}), (modes.astype("f4"), {"index": "nd:1,2"})):
+    cpu, gpu = (bayesmap.threshold(band, device=each, **options) for each in ("cpu", "cuda"))
+    assert (cpu.thresholds, cpu.classes) == (gpu.thresholds, gpu.classes)
 print("same")
 """
 
 
-def test_predict_and_classify_give_the_cpus_answers(tmp_path):
+def test_predict_classify_and_threshold_give_the_cpus_answers(tmp_path):
     assert simulate("-c", THROUGH_THE_PRODUCT, folder=tmp_path).strip() == "same"
