@@ -10,6 +10,10 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.transform import Affine
 from rasterio.windows import Window
+
+from bayesmap import InputError
+from bayesmap.files.areas import open_areas
+from bayesmap.files.grid import Grid
 from support.labels import (
     BOXES,
     NAMES,
@@ -21,10 +25,6 @@ from support.labels import (
     write_shapes,
 )
 from support.rasters import TEN_METRES, UTM, write_raster
-
-from bayesmap import InputError
-from bayesmap.files.areas import open_areas
-from bayesmap.files.grid import Grid
 
 GRID = Grid(48, 60, TEN_METRES, CRS.from_string(UTM))
 PICTURE = Grid(48, 60)

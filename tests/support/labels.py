@@ -18,8 +18,8 @@ def stripes(seed=0, bands=4, dtype="float32"):
     pixels = np.empty((bands, *TRUTH.shape))
     for code in range(3):
         mixing = 12 * np.eye(bands) + random.normal(0, 3, (bands, bands))
-        noise = mixing @ random.normal(size=(bands, (TRUTH == code).sum()))
-        pixels[:, TRUTH == code] = random.uniform(400, 900, (bands, 1)) + noise
+        noise = mixing @ random.normal(size=(bands, (code == TRUTH).sum()))
+        pixels[:, code == TRUTH] = random.uniform(400, 900, (bands, 1)) + noise
     return pixels.astype(dtype)
 
 

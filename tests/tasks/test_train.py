@@ -5,6 +5,11 @@ import numpy as np
 import pytest
 import shapely
 from click.testing import CliRunner
+
+from bayesmap import InputError, load_model, train
+from bayesmap.cli.main import cli
+from bayesmap.files.scene import Scene
+from bayesmap.tasks.train import fit_model
 from support.labels import (
     BOXES,
     NAMES,
@@ -21,11 +26,6 @@ from support.labels import (
     write_shapes,
 )
 from support.rasters import UTM, read_raster, write_raster
-
-from bayesmap import InputError, load_model, train
-from bayesmap.cli.main import cli
-from bayesmap.files.scene import Scene
-from bayesmap.tasks.train import fit_model
 
 PIXELS = stripes()
 SAMPLES = np.concatenate([under(PIXELS, box) for box in BOXES], axis=1)

@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from support.labels import noted, write_boxes, write_scene
-from support.rasters import read_raster, write_raster
 
 from bayesmap import InputError, classify, train
 from bayesmap.tasks.train import fit_model
 from bayesmap.theory.calibration import calibration_error, fit_temperature, posteriors
+from support.labels import noted, write_boxes, write_scene
+from support.rasters import read_raster, write_raster
 
 SIDE = 8
 FIELDS = [

@@ -4,7 +4,6 @@ from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
-from support.labels import gaussians, noted
 
 from bayesmap import InputError, Model
 from bayesmap.options import TrainingOptions
@@ -16,6 +15,7 @@ from bayesmap.theory.mixtures import Cloud, fit_mixtures
 from bayesmap.theory.moments import Moments, total
 from bayesmap.theory.recipes import single_gaussians
 from bayesmap.theory.separability import bhattacharyya_distances, jeffries_matusita
+from support.labels import gaussians, noted
 
 
 def clouds(sizes=(200, 300, 400), bands=5, seed=0, apart=3):

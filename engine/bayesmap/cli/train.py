@@ -12,7 +12,7 @@ from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import OutputOptions, RunOptions, SceneOptions, TrainingOptions
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.train import TrainingSummary
+    from bayesmap.tasks.training_summary import TrainingSummary
 
 
 @click.command("train")

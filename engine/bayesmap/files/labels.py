@@ -64,7 +64,7 @@ class _Categories:
 
     @property
     def repeat(self) -> bool:
-        return 1 < len(self.values) < np.count_nonzero(self.codes != UNLABELLED)
+        return 1 < len(self.values) < int((self.codes != UNLABELLED).sum())
 
 
 def label_rows(table: Table, field: str | None = None) -> Labelling:

@@ -157,7 +157,8 @@ def points_of(table: Table) -> Vectors:
         )
     x, y, crs = found
     points = np.column_stack([table.numbers(x), table.numbers(y)])
-    geometries = np.where(np.isfinite(points).all(axis=1), shapely.points(points), None)
+    geometries = shapely.points(points)
+    geometries[~np.isfinite(points).all(axis=1)] = None
     columns = {name: values for name, values in table.columns.items() if name not in (x, y)}
     return Vectors(geometries, crs, replace(table, columns=columns))
 

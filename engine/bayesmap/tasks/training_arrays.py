@@ -95,7 +95,7 @@ def with_options(rows: Rows, options: SceneOptions) -> Rows:
         if values and len(values) not in (1, len(used)):
             raise InputError(f"--{key} has {len(values)} values. Give 1, or {len(used)}.", (key,))
         for at, value in zip(used, (values or ()) * len(used), strict=False):
-            bands[at] = replace(bands[at], **{key: value})
+            bands[at] = replace(bands[at], **{key: value})  # type: ignore[arg-type]
     rows = rows.narrowed(used, Inputs(tuple(bands), used))
     if isinstance(options.nodata, int | float):
         return replace(rows, nodata=(options.nodata,) * len(used))

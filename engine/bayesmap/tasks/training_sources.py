@@ -28,11 +28,11 @@ Source = LabelledScene | Rows
 
 def pair_up(scene: Any, scenes: Any, training: Any) -> list[tuple[Any, Any]]:
     """Each scene with its labels. A plain list of files with one set of labels is one scene."""
-    has_several_labels = _is_list(training) and all(map(_can_hold_labels, training))
+    has_several_labels = _lists_label_sets(training, scene)
     if scenes is not None and scene is not None:
         raise InputError("Give either scene or scenes, not both.", ("scenes",))
     if scenes is None and _is_list(scene):
-        is_nested = any(_is_list(each) and _is_path(each[0]) for each in scene)
+        is_nested = _is_on_disk(scene) and any(map(_is_list, scene))
         scenes = scene if is_nested or (has_several_labels and len(training) > 1) else None
     if scenes is None:
         return [(scene, each) for each in (training if has_several_labels else [training])]
@@ -67,7 +67,7 @@ def open_sources(
                 ("training",),
             )
         table = _as_table(labels)
-        if _is_path(scene) or (_is_list(scene) and all(map(_is_path, scene))):
+        if _is_on_disk(scene):
             opened = stack.enter_context(open_scene(scene, options, inputs))
             found = list(_on_scene(opened, table or labels, training.field, boxes, stack))
         elif boxes:
@@ -150,8 +150,16 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0
 
 
-def _can_hold_labels(value: Any) -> bool:
-    """Whether an item of a list is a whole set of labels, and not one sample's class name."""
-    if isinstance(value, str):
-        return os.sep in value or len(os.path.splitext(value)[1]) > 3  # noqa: PTH122
-    return isinstance(value, os.PathLike) or getattr(value, "ndim", 0) > 0
+def _is_on_disk(scene: Any) -> bool:
+    return _is_path(scene) or (_is_list(scene) and all(map(_is_on_disk, scene)))
+
+
+def _lists_label_sets(training: Any, scene: Any) -> bool:
+    """Whether the items of a list are whole sets of labels, and not the classes of samples."""
+    if not _is_list(training) or hasattr(scene, "ndim"):
+        return False
+    return (
+        scene is None
+        or _is_on_disk(scene)
+        or all(hasattr(each, "__len__") and not _is_path(each) for each in training)
+    )

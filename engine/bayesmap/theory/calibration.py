@@ -41,7 +41,7 @@ def fit_temperature(
         loss = brier_score(posteriors(scores, expected * math.exp(away)), truth, weights)
         return loss + firmness * away**2, away, loss
 
-    best = min(map(trial, (0.0, 1.5, 3.0)))
+    best = min(map(trial, (-1.8, 0.0, 1.5, 3.0)))
     for step in 0.5 ** np.arange(steps):
         best = min(best, trial(best[1] - step), trial(best[1] + step))
     return expected * math.exp(best[1]), best[2]

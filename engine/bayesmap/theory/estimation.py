@@ -13,7 +13,7 @@ from bayesmap.errors import InputError
 from bayesmap.options import TrainingOptions
 from bayesmap.theory.bands import Band, Inputs
 from bayesmap.theory.covariances import SAMPLES_PER_BAND, Shape
-from bayesmap.theory.decision import Outcome
+from bayesmap.theory.decision import Decision, Outcome
 from bayesmap.theory.evidence import Evidence, Sample, sample_size
 from bayesmap.theory.features import Reduction, check_features, reduction, redundant_bands
 from bayesmap.theory.gaussian import Floats
@@ -72,32 +72,41 @@ def estimate_from(
         evidence, inputs = pruning.evidence(evidence), _narrowed(inputs, pruning)
         if options.features:
             check_features(evidence, options.features)
-        priors, tuning = _prior_choices(evidence, options, configured), None
+        choices = _prior_choices(evidence, options, configured)
         if options.tune:
             around = surroundings and (lambda *where: surroundings(*where)[list(pruning.bands)])
-            tuning = tune(evidence, options, priors, around)
-        features = tuning.recipe.features if tuning else options.features
-        reduced = reduction(evidence, features)
-        evidence = reduced.evidence(evidence)
-        shape = tuning.recipe.shape if tuning else _shape(evidence, outcomes, options, notes)
-        components = tuning.recipe.components if tuning else options.components or 1
-        mixtures = _mixtures(evidence, outcomes, shape, components, options)
-    parts = mixtures.components()
-    weights = priors[tuning.priors] if tuning else next(iter(priors.values()))
-    classes = (
-        Signature(each.id, each.name, mixture, float(prior), each.color, moments.count)
-        for each, mixture, prior, moments in zip(
-            outcomes, parts, weights, evidence.classes, strict=True
-        )
+            tuning = tune(evidence, options, choices, around)
+            result = _fit(evidence, outcomes, inputs, options, choices[tuning.priors], tuning)
+        else:
+            result = _fit(evidence, outcomes, inputs, options, next(iter(choices.values())))
+    return replace(result, notes=(*notes, *result.notes))
+
+
+def _fit(
+    evidence: Evidence,
+    outcomes: Sequence[Outcome],
+    inputs: Inputs,
+    options: TrainingOptions,
+    priors: Floats,
+    tuning: Tuning | None = None,
+) -> Estimate:
+    asked = tuning.recipe if tuning else options
+    reduced = reduction(evidence, asked.features)
+    evidence = reduced.evidence(evidence)
+    shape, notes = (tuning.recipe.shape, []) if tuning else _shape(evidence, outcomes, options)
+    singles = single_gaussians(evidence, shape)
+    _check_sound(evidence, singles, outcomes, shape)
+    parts = split_classes(evidence, singles, shape, asked.components or 1).components()
+    classes = tuple(
+        Signature(each.id, each.name, parts[at], priors[at], each.color, evidence.classes[at].count)
+        for at, each in enumerate(outcomes)
     )
+    calibration = tuning.calibration if tuning else Calibration()
     spec = ModelSpec(
-        tuple(classes),
-        _narrowed(inputs, reduced),
-        projection=reduced.projection,
-        calibration=tuning.calibration if tuning else Calibration(),
+        classes, _narrowed(inputs, reduced), Decision(), reduced.projection, calibration
     )
-    notes += _outcome_notes(spec, options, features)
-    return Estimate(spec, tuple(notes), Recipe(shape, max(map(len, parts)), features), tuning)
+    notes += _outcome_notes(spec, options, asked.features)
+    return Estimate(spec, tuple(notes), Recipe(shape, max(map(len, parts)), asked.features), tuning)
 
 
 def band_label(inputs: Inputs, position: int) -> str:
@@ -140,17 +149,13 @@ def _prior_choices(
 
 
 def _shape(
-    evidence: Evidence, outcomes: Sequence[Outcome], options: TrainingOptions, notes: list[str]
-) -> Shape:
-    form, given = options.covariance or "full", options.shrinkage
-    count = len(outcomes)
+    evidence: Evidence, outcomes: Sequence[Outcome], options: TrainingOptions
+) -> tuple[Shape, list[str]]:
+    form, count = options.covariance or "full", len(outcomes)
     check_size(count, count, 1 if Shape(form).is_linear else count, evidence.dimensions)
-    shape = choose_shape(evidence, form, given if isinstance(given, int | float) else None)
-    if (
-        shape.shrinkage
-        and given in (None, "auto")
-        and (weak := weak_class(evidence, form)) is not None
-    ):
+    given = options.shrinkage if isinstance(options.shrinkage, int | float) else None
+    shape, notes = choose_shape(evidence, form, given), []
+    if given is None and (weak := weak_class(evidence, form)) is not None:
         samples, wanted = evidence.classes[weak].count, SAMPLES_PER_BAND * evidence.dimensions
         cause = f"{samples} samples, under the {wanted} that {evidence.dimensions} bands call for"
         notes.append(
@@ -163,31 +168,22 @@ def _shape(
             f"Applied shrinkage {shape.ridge:g} towards its diagonal to the pooled covariance, "
             "which is singular or rests on few samples."
         )
-    return shape
+    return shape, notes
 
 
-def _mixtures(
-    evidence: Evidence,
-    outcomes: Sequence[Outcome],
-    shape: Shape,
-    components: int | str,
-    options: TrainingOptions,
-) -> Mixtures:
-    singles = single_gaussians(evidence, shape)
+def _check_sound(
+    evidence: Evidence, singles: Mixtures, outcomes: Sequence[Outcome], shape: Shape
+) -> None:
     if (unsound := first_unsound(evidence, singles)) is None:
-        return split_classes(evidence, singles, shape, components)
-    if shape.is_linear:
-        culprit, samples = (
-            "The classes have no pooled covariance: they have",
-            evidence.overall.count,
-        )
-    else:
-        culprit = f"The class '{outcomes[unsound].name}' has no covariance of its own: it has"
-        samples = evidence.classes[unsound].count
-    cause = "too few" if samples <= evidence.dimensions else "which do not vary in every direction"
+        return
+    samples = (evidence.overall if shape.is_linear else evidence.classes[unsound]).count
+    culprit = (
+        "The pool of all classes" if shape.is_linear else f"The class '{outcomes[unsound].name}'"
+    )
+    cause = "too few" if samples <= evidence.dimensions else "which do not vary enough"
     raise InputError(
-        f"{culprit} {samples} sample(s), {cause} for {evidence.dimensions} bands. With shrinkage "
-        f"{options.shrinkage} that cannot be mended: use --shrinkage auto, or add training areas.",
+        f"{culprit} has no covariance: it has {samples} sample(s), {cause} for "
+        f"{evidence.dimensions} bands. Use --shrinkage auto, or add training areas.",
         ("shrinkage",),
     )
 

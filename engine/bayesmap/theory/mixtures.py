@@ -109,7 +109,7 @@ def fit_mixtures(
             scores = mixtures.component_scores(owner, cloud.points)
             densities = log_sum_exp(scores)
             shares[owner] = np.exp(np.maximum(scores - densities, -60))
-            likelihood += densities @ cloud.weights / observations
+            likelihood += float(densities @ cloud.weights) / observations
         if abs(likelihood - previous) < 1e-3:
             break
         previous = likelihood

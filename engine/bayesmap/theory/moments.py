@@ -29,7 +29,7 @@ class Moments:
             return total([cls.from_points(points[:, start : start + step]) for start in starts])
         # Measured from the first point, a constant band has a scatter of exactly 0.
         first = points[:, :1].astype(np.float64)
-        deviations = points - first
+        deviations: Floats = np.subtract(points, first, dtype=np.float64)
         shift = deviations.mean(axis=1, keepdims=True)
         deviations -= shift
         return cls(points.shape[1], (first + shift)[:, 0], deviations @ deviations.T)
@@ -60,11 +60,6 @@ class Moments:
 
 def total(parts: Sequence[Moments]) -> Moments:
     return sum(parts[1:], parts[0])
-
-
-def pooled_covariance(classes: Sequence[Moments]) -> Floats:
-    """The unbiased estimate of one covariance for all classes."""
-    return sum(each.scatter for each in classes) / max(pooled_freedom(classes), 1)
 
 
 def pooled_freedom(classes: Sequence[Moments]) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from bayesmap.theory.covariances import Shape, is_sound
 from bayesmap.theory.evidence import Evidence, Indices, by_code
 from bayesmap.theory.mixtures import Cloud, Mixtures, fit_mixtures
-from bayesmap.theory.spec import MAX_COMPONENTS
+from bayesmap.theory.spec import MAX_COMPONENTS, MAX_COVARIANCE_VALUES
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,11 @@ def first_unsound(evidence: Evidence, singles: Mixtures) -> int | None:
 
 
 def supported_sizes(counts: np.ndarray, dimensions: int, shape: Shape, most: int) -> Indices:
-    """The components that each class has the samples for."""
+    """The components that each class has the samples for, within a model's limits."""
     members = 8 if shape.is_linear or shape.form == "diagonal" else 3 * (dimensions + 1)
-    return np.clip(counts // members, 1, min(most, MAX_COMPONENTS // len(counts))).astype(np.int64)
+    room = MAX_COMPONENTS if shape.is_linear else MAX_COVARIANCE_VALUES // dimensions**2
+    most = min(most, min(room, MAX_COMPONENTS) // len(counts))
+    return np.maximum(np.minimum(counts // members, most), 1).astype(np.int64)
 
 
 def split_classes(

@@ -112,8 +112,8 @@ def _doubt(independent: float) -> float:
 
 def _per_class(sizes: Indices) -> int:
     """The largest number of points a class that keeps the whole sample affordable."""
-    caps = np.arange(50, max(sizes.max(), 50) + 50, 50)
-    return int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= _POINTS].max(initial=50))
+    caps = np.arange(10, int(sizes.max()) + 10, 10)
+    return int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= _POINTS].max(initial=10))
 
 
 def _smoothed_temperature(
@@ -127,7 +127,9 @@ def _smoothed_temperature(
     sample = validation.evidence.sample
     taps = np.exp(-((np.arange(-_RADIUS, _RADIUS + 1) / SMOOTHING) ** 2) / 2)
     kernel = np.outer(taps, taps).ravel()
-    count = min(3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * sample.codes.max())))
+    count = min(
+        3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * len(validation.evidence.classes)))
+    )
     chosen = lowest(lottery(*sample.places[::-1]), np.flatnonzero(validation.held), count)
     patches = surroundings(sample.places[:, chosen], _RADIUS)
     averages = np.empty((len(validation.evidence.classes), len(chosen)))
