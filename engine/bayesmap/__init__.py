@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bayesmap.errors import WorkError as WorkError
     from bayesmap.tasks.assess import assess as assess
     from bayesmap.tasks.batch import run as run
+    from bayesmap.tasks.bench import bench as bench
     from bayesmap.tasks.classify import classify as classify
     from bayesmap.tasks.inspect import inspect as inspect
     from bayesmap.tasks.models import load_model as load_model
@@ -34,6 +35,7 @@ _HOMES = {
     "Model": "arrays.model",
     "WorkError": "errors",
     "assess": "tasks.assess",
+    "bench": "tasks.bench",
     "classify": "tasks.classify",
     "decide": "theory.decide",
     "inspect": "tasks.inspect",

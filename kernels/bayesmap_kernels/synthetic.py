@@ -9,6 +9,8 @@ import numpy as np
 
 from bayesmap_kernels.problem import Densities, Rule
 
+SHAPES = ((3, 4), (10, 8), (13, 20), (200, 16))
+"""The bands and classes at which kernels are timed."""
 FORMS = ("full", "diagonal", "shared")
 RULES = ("min-error", "min-risk", "weighted-risk", "target", "reject")
 

@@ -18,9 +18,8 @@ from bayesmap_kernels.lanes import zeros
 from bayesmap_kernels.packing import Packing
 from bayesmap_kernels.peak import CHAINS, best_seconds, multiply_add, multiply_adds_per_pixel
 from bayesmap_kernels.problem import Densities, Rule
-from bayesmap_kernels.synthetic import draw_pixels, random_densities
+from bayesmap_kernels.synthetic import SHAPES, draw_pixels, random_densities
 
-SHAPES = ((3, 4), (10, 8), (13, 20), (200, 16))
 _VALUES = 64 if is_simulated() else 1 << 29
 _PEER_VALUES = 1 << 27  # of the whitened pixels that a peer holds at once
 _COLUMNS = ("shape", "resident", "memory", "FMA", "of limit", "host-host", "bus", "torch", "cupy")
