@@ -4,8 +4,9 @@ import tifffile
 from rasterio.windows import Window
 
 from bayesmap.errors import WorkError
-from bayesmap.files.reading import raster
+from bayesmap.files.reading import blocks, raster, tiff
 from bayesmap.files.reading.tiff import open_tiff
+from bayesmap.files.scene import open_scene
 from support.rasters import read_raster, write_raster
 from support.scenes import noise, read_all
 
@@ -80,6 +81,23 @@ def test_truncated_and_corrupt_blocks_fail(tmp_path, monkeypatch, direct_from, c
         path.write_bytes(content)
         with pytest.raises(WorkError, match=r"a\.tif.*truncated or damaged"):
             read_all(path)
+
+
+@pytest.mark.parametrize(("interleave", "count"), [("pixel", 1), ("band", 3)])
+def test_huge_blocks_are_decoded_and_held_once(tmp_path, monkeypatch, interleave, count):
+    monkeypatch.setattr(raster, "DIRECT_FROM_BYTES", 0)
+    monkeypatch.setattr(blocks, "CACHE_BYTES", 1000)
+    for name in ("_KEPT_BYTES", "_PIECE_BYTES"):
+        monkeypatch.setattr(tiff, name, 1000)
+    calls, decode = [], tiff.TiffReader._decoded
+    monkeypatch.setattr(tiff.TiffReader, "_decoded", lambda *a: calls.append(1) or decode(*a))
+    pixels, layout = noise((3, *SHAPE)), {"blockysize": 150, "interleave": interleave}
+    path = write_raster(tmp_path / "a.tif", pixels, compress="deflate", predictor=2, **layout)
+    with open_scene(path) as scene:
+        for window in windows():
+            assert (scene.read(window).pixels == pixels[..., *window.toslices()]).all()
+        assert (len(calls), blocks.shared_blocks._size) == (count, pixels.nbytes)
+    assert blocks.shared_blocks._size == 0
 
 
 def test_a_stack_of_mixed_types_through_the_direct_reader(tmp_path, monkeypatch, caplog):

@@ -142,7 +142,7 @@ class Raster:
     def _shared_pieces(self, window: Window, depth: int) -> list[tuple[Window, Window]]:
         """The blocks under a window and its part of each; none if sharing would not pay."""
         direct, (height, width) = self._direct_reader(), self.block_shape
-        if direct and direct.reads_cheaply(window):
+        if direct and (direct.shares_blocks or direct.reads_cheaply(window)):
             return []
         if (count := _SMALL_BLOCK_BYTES // (height * width * depth)) > 1:
             if self._is_aligned(window):

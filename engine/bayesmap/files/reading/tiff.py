@@ -13,6 +13,7 @@ import os
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from io import FileIO
 from typing import Any
 
@@ -22,7 +23,7 @@ import tifffile
 from rasterio.windows import Window
 
 from bayesmap.errors import WorkError
-from bayesmap.files.reading.blocks import SLIVER_ROWS
+from bayesmap.files.reading.blocks import SLIVER_ROWS, shared_blocks
 from bayesmap_kernels.unpack import padding, unpack
 
 _RAW, _DEFLATE = 1, (8, 32946)
@@ -88,11 +89,16 @@ class TiffReader:
         )
         self._offsets = np.array(page.dataoffsets, np.int64).reshape(counts)
         self._sizes = np.array(page.databytecounts, np.int64).reshape(counts)
+        # A huge block is shared as it comes from the decompressor, which spares a copy of it.
+        self.shares_blocks = self.block_shape[0] * self._row_bytes > _KEPT_BYTES
+        self._owners = [object() for _ in self._offsets]
         self._file = FileIO(path)
         self._length = os.fstat(self._file.fileno()).st_size
 
     def close(self) -> None:
         self._file.close()
+        for owner in self._owners if self.shares_blocks else ():
+            shared_blocks.discard(owner)
 
     def reads_cheaply(self, window: Window) -> bool:
         """Whether the window can be read without decoding the whole of its blocks."""
@@ -158,18 +164,28 @@ class TiffReader:
             yield top, bottom - top, self._sliver((plane, top // height, column), top, bottom)
             return
         block_bytes = height * self._row_bytes
-        decode = getattr(imagecodecs, _DECODERS[self._compression])
         step = max(_PIECE_BYTES // block_bytes, 1) * height
         for start in range(top - top % height, bottom, step):
-            end = min(start + step, bottom)
+            first, end = max(start, top), min(start + step, bottom)
             blocks = range(start // height, math.ceil(end / height))
-            piece = self._room("decoded", len(blocks) * height)
-            for at, stored in enumerate(self._stored(plane, blocks, column)):
-                decoded = decode(stored, out=piece[at * block_bytes : (at + 1) * block_bytes])
-                if len(decoded) < min(height, self._height - blocks[at] * height) * self._row_bytes:
-                    raise OSError("a block is shorter than its pixels")
-            first = max(start, top)
+            decode = partial(self._decoded, plane, blocks, column)
+            if self.shares_blocks:
+                key = self._owners[plane], start, column
+                piece = shared_blocks.take(key, decode, block_bytes, area=1, taken=0)
+            else:
+                piece = decode()
             yield first, end - first, piece[(first - start) * self._row_bytes :]
+
+    def _decoded(self, plane: int, blocks: range, column: int) -> np.ndarray:
+        height = self.block_shape[0]
+        block_bytes = height * self._row_bytes
+        decode = getattr(imagecodecs, _DECODERS[self._compression])
+        piece = self._room("decoded", len(blocks) * height)
+        for at, stored in enumerate(self._stored(plane, blocks, column)):
+            decoded = decode(stored, out=piece[at * block_bytes : (at + 1) * block_bytes])
+            if len(decoded) < min(height, self._height - blocks[at] * height) * self._row_bytes:
+                raise OSError("a block is shorter than its pixels")
+        return piece
 
     def _stored(self, plane: int, blocks: range, column: int) -> Iterator[np.ndarray]:
         """The blocks' compressed bytes, in one read where they lie together."""
