@@ -60,8 +60,9 @@ _WRITE_LAYER = """
 import sys, time, rasterio
 with rasterio.open("other.confidence.tif") as layer:
     values, profile = layer.read(), layer.profile
+profile.update(zlevel=1, predictor=3, num_threads="all_cpus")
 began = time.perf_counter()
-with rasterio.open("copy.tif", "w", **profile, zlevel=1, predictor=3, num_threads="all_cpus") as out:
+with rasterio.open("copy.tif", "w", **profile) as out:
     out.write(values)
 open("seconds.txt", "w").write(str(time.perf_counter() - began))
 """

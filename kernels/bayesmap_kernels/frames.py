@@ -99,9 +99,11 @@ class Frame:
         matrix, lead = np.empty(0), len(self.rows)
         if self.matrix is not None:
             lead = 1 if not np.triu(self.matrix, 1).any() else lead
-            matrix = self.matrix[np.tri(*self.matrix.shape, lead - 1, dtype=bool)]
-        centre, gain, matrix = (each.astype(dtype) for each in (self.centre, self.gain, matrix))
-        return Stage(self.rows.astype(np.intp), centre, gain, matrix, lead)
+            matrix = self.matrix[np.tri(len(self.matrix), len(self.rows), lead - 1, dtype=bool)]
+        rows = self.rows.astype(np.intp)
+        return Stage(
+            rows, self.centre.astype(dtype), self.gain.astype(dtype), matrix.astype(dtype), lead
+        )
 
 
 def _power_of_two(sizes: np.ndarray) -> np.ndarray:

@@ -61,7 +61,9 @@ class Packing:
         """The float64 routine."""
         frame = self.frame
         radius = Radius(np.full(len(frame.means), TIE), np.full(len(frame.means), TIE))
-        scores = _scores(frame, self._constants, radius, radius, np.float64)
+        scores = _scores(
+            frame, self._constants, radius, radius, np.float64, np.arange(len(frame.means))
+        )
         return Plan(frame.stage(np.float64), scores, self.rule.codes, self._choices(np.float64))
 
     def fast(self, dtype: np.dtype, labels_only: bool) -> Plan | None:
@@ -82,7 +84,7 @@ class Packing:
             tighter = _radius(whitened, blur)
             if not _typical(tighter, frame) > _typical(radius, frame) / 3:
                 frame, radius, narrow = whitened, tighter, False
-        constants, codes, kept = self._constants, self.rule.codes, slice(None)
+        constants, codes, kept = self._constants, self.rule.codes, np.arange(len(frame.means))
         if plain:
             constants = constants + self._rule_costs
             kept = _contenders(frame, constants)
@@ -197,7 +199,7 @@ def _scores(
     radius: Radius,
     shared_radius: Radius,
     dtype: type,
-    kept: np.ndarray | slice = slice(None),
+    kept: np.ndarray,
 ) -> Scores:
     count, size = frame.means.shape
     unit = UNIT if dtype == np.float32 else TIE / 8
@@ -218,7 +220,7 @@ def _scores(
         lines[:, tables.CONSTANT] = constants
         shared = _terms(np.zeros(1), Radius(*(each[:1] for each in shared_radius)), unit)
         terms = np.vstack([lines[kept], shared])
-        starts = np.append(np.arange(count)[kept], count) * size
+        starts = np.append(kept, count) * size
         weights, offsets = np.append(slopes, weights), np.zeros((len(terms), size))
     elif dtype == np.float32:
         offsets = -frame.means

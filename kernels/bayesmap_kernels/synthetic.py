@@ -51,7 +51,7 @@ def draw_pixels(densities: Densities, count: int, dtype: type, seed: int = 0) ->
     """(features, count), from components in no spatial order."""
     rng = np.random.default_rng(seed)
     truth = rng.integers(len(densities.means), size=count)
-    pixels = np.empty((densities.means.shape[1], count), dtype)
+    pixels: np.ndarray = np.empty((densities.means.shape[1], count), dtype)
     for index, mean in enumerate(densities.means):
         own = np.flatnonzero(truth == index)
         noise = rng.standard_normal((len(mean), len(own)))

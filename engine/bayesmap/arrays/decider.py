@@ -109,7 +109,8 @@ class Decider:
 
         if reason := why_unusable(pixels, dtype_of(pixels)):
             raise InputError(reason)
-        return Decided(*self._kernels.decide_resident(self.packing, pixels, *settings), None)
+        labels, layers = self._kernels.decide_resident(self.packing, pixels, *settings)
+        return Decided(labels, layers, None)
 
     def _checked_rows(
         self, dtype: np.dtype, shape: tuple[int, ...], rows: Sequence[int] | None
@@ -151,8 +152,8 @@ def _densities(spec: ModelSpec, bands: Sequence[Band] | None) -> Densities:
         firsts=np.cumsum([0, *(len(each.components) for each in spec.classes)]),
         scale=np.array([band.scale for band in bands], np.float64),
         offset=np.array([band.offset for band in bands], np.float64),
-        projection=projection and projection.matrix,
-        centre=projection and projection.centre,
+        projection=projection.matrix if projection else None,
+        centre=projection.centre if projection else None,
     )
 
 

@@ -81,7 +81,7 @@ class Channel:
             array[...] = self.host[place].view(array.dtype).reshape(array.shape)
 
     def scratch(self, count: int, dtype: type) -> Any:
-        like = np.broadcast_to(np.zeros((), dtype), count)
+        like: np.ndarray = np.broadcast_to(np.zeros((), dtype), count)
         return self._on_device(like, self._reserve(like))
 
     def _reserve(self, array: np.ndarray) -> slice:

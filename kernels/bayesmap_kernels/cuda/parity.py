@@ -69,8 +69,8 @@ def _model(form: str, kind: str = "min-error", components: int = 1, bands: int =
 
 def _agree(packing: Packing, pixels: np.ndarray, wanted: tuple[str, ...] = (), **rest: Any) -> bool:
     labels, layers, _ = gpu.decide(packing, pixels, wanted=wanted, **rest)
-    expected, exact, _ = cpu.decide(packing, pixels, wanted=wanted, **rest | {"exact": True})
-    tolerance = 1e-11 if rest.get("exact") else 2e-4
+    tolerance = 1e-11 if rest.pop("exact", False) else 2e-4
+    expected, exact, _ = cpu.decide(packing, pixels, wanted=wanted, exact=True, **rest)
     return np.array_equal(labels, expected) and all(
         np.allclose(getattr(layers, name), getattr(exact, name), tolerance, tolerance, True)
         for name in wanted
@@ -136,7 +136,10 @@ def _binned_histogram(dtype: np.dtype, factors: tuple[float, ...]) -> bool:
     else:
         pixels[0, :3], values = (np.nan, np.inf, 1e30), pixels[0]
     number = values.dtype.type
-    floor, binning = number(-np.inf), (number(0.5), number(4), *np.float32([2**-12, 30000]))
+    floor, binning = (
+        number(-np.inf),
+        (number(0.5), number(4), np.float32(2**-12), np.float32(30000)),
+    )
     expected = histogram_bins.count_binned(values, None, floor, binning)
     return np.array_equal(counting.count_binned(pixels, None, factors, floor, binning), expected)
 
