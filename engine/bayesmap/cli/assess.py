@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesmap.cli.console import announce_compiling, show
-from bayesmap.cli.flags import flags, json_flag
+from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.cli.listings import print_headlines, print_listing
 from bayesmap.options import AssessOptions, ReportOptions, RunOptions, SceneOptions, TrainingOptions
 from bayesmap.report import assessment_tables as tables
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("map", required=False)
 @flags(AssessOptions, ReportOptions)
-@click.option("--model", metavar="FILE", help="Assess this model on a CSV of samples.")
+@file_flag("--model", help="Assess this model on a CSV of samples.")
 @flags(TrainingOptions, SceneOptions, only=("config", "scale", "offset"))
 @flags(RunOptions, without=("device",))
 @json_flag

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bayesmap.cli.console import announce_compiling, print_line, print_table, show
-from bayesmap.cli.flags import flags, json_flag
+from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import RunOptions, SampleOptions
 from bayesmap.report.tables import hectares
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("map")
-@click.option("-o", "--output", required=True, metavar="FILE.gpkg", help="The points to write.")
+@file_flag("-o", "--output", required=True, help="The points to write, such as points.gpkg.")
 @flags(SampleOptions)
 @flags(RunOptions, without=("device",))
 @json_flag

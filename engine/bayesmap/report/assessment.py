@@ -56,7 +56,7 @@ def _pairing(result: Assessment) -> Markup:
     listing = tables.pairing(result)
     ways = {pair.by for pair in result.pairing if pair.is_class}
     if len(ways) == 1:
-        text = f"Every class of the map was paired with the reference's class of the same {ways.pop()}."
+        text = f"Map and reference have the same classes, which were paired by {ways.pop()}."
         return markup.section(listing.title, text)
     return markup.table(listing, {})
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +27,6 @@ from bayesmap.tasks.overview import Overview, Thinning
 from bayesmap.tasks.pages import Page, kernel_rule
 from bayesmap.tasks.pairing import Pairing
 from bayesmap.tasks.weighting import Weighting
-from bayesmap.theory.accuracy import Integers
 from bayesmap.theory.palette import colored
 
 
@@ -108,8 +106,9 @@ def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> 
     not_classes = {each.id for each in spec.outcomes[len(spec.classes) :]}
     labels = dict(enumerate(samples.classes))
     pairing = Pairing.of(colored(spec.outcomes), labels, not_classes, options.pair_by)
-    notes = (*model.notes, *samples.notes, *_pairing_notes(pairing))
-    return Assessment.of(pairing.pairs, _matrix(cells, pairing), notes)
+    matrix = pairing.matrix(cells)
+    notes = (*model.notes, *samples.notes, *pairing.notes(matrix))
+    return Assessment.of(pairing.pairs, matrix, notes)
 
 
 def _samples_for(model: Model, options: AssessOptions) -> Samples:
@@ -146,8 +145,8 @@ def _assess_map(
     codes = sorted({code for _, code in found.cells} | set(range(len(reference.classes))))
     labels = {code: reference.label(code) for code in codes}
     pairing = Pairing.of(outcomes, labels, classes.not_classes, options.pair_by)
-    matrix, notes = _matrix(found.cells, pairing), list(_skip_notes(reference, found))
-    notes += _pairing_notes(pairing)
+    matrix, notes = pairing.matrix(found.cells), list(_skip_notes(reference, found))
+    notes += pairing.notes(matrix)
 
     mapped, weighting = np.zeros(len(matrix)), None
     for value, area in found.census.areas.items():
@@ -175,13 +174,6 @@ def _open_reference(options: AssessOptions, grid: Grid) -> tuple[Areas, Design |
     return open_areas(source, grid, options.field, each_point=True), design
 
 
-def _matrix(cells: Counter[tuple[int, int]], pairing: Pairing) -> Integers:
-    matrix = np.zeros((len(pairing.pairs),) * 2, np.int64)
-    for (value, code), count in cells.items():
-        matrix[pairing.rows[value], pairing.columns[code]] += count
-    return matrix
-
-
 def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:
     yield from (note.replace("the scene", "the map") for note in reference.notes)
     unit = "point" if reference.only_points else "pixel"
@@ -189,11 +181,3 @@ def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:
         yield f"Skipped {found.on_nodata:,} reference {unit}(s) where the map has nodata."
     if found.overlapping:
         yield f"Skipped {found.overlapping:,} pixel(s) that the reference gives two classes."
-
-
-def _pairing_notes(pairing: Pairing) -> Iterator[str]:
-    classes = [pair for pair in pairing.pairs if pair.is_class]
-    if names := ", ".join(pair.name for pair in classes if not pair.mapped):
-        yield f"Only the reference has these classes, so they are always missed: {names}."
-    if names := ", ".join(pair.name for pair in classes if not pair.reference):
-        yield f"The reference has none of these classes: {names}."

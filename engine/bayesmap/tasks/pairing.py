@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.files.labels import Label
+from bayesmap.theory.accuracy import Integers
 from bayesmap.theory.decision import Outcome
 from bayesmap.theory.names import NameIndex
 
@@ -61,6 +64,29 @@ class Pairing:
                 name = f"{label} (reference)" if str(label) in names else str(label)
                 pairs.append(Pair(name, None, label))
         return cls(tuple(pairs), rows, columns)
+
+    def matrix(self, cells: Mapping[tuple[int, int], int]) -> Integers:
+        """From counts by the map's id and the reference's code."""
+        matrix = np.zeros((len(self.pairs),) * 2, np.int64)
+        for (value, code), count in cells.items():
+            matrix[self.rows[value], self.columns[code]] += count
+        return matrix
+
+    def notes(self, matrix: Integers) -> Iterator[str]:
+        classes = [pair for pair in self.pairs if pair.is_class]
+        if names := ", ".join(pair.name for pair in classes if not pair.mapped):
+            yield f"Only the reference has these classes, so they are always missed: {names}."
+        if names := ", ".join(pair.name for pair in classes if not pair.reference):
+            yield f"The reference has none of these classes: {names}."
+        decided = matrix[[pair.is_class for pair in self.pairs]]
+        best = min(decided.max(0).sum(), decided.max(1).sum())
+        if any(pair.by == "id" for pair in classes) and best > max(
+            2 * matrix.trace(), matrix.sum() / 2
+        ):
+            yield (
+                "The two sides seem to number their classes differently: another pairing would "
+                f"agree on about {best / matrix.sum():.0%}. Check the ids, or use class names."
+            )
 
 
 def _is_named(outcome: Outcome) -> bool:

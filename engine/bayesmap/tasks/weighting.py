@@ -69,7 +69,7 @@ class Weighting:
         share = sample.sizes[missed].sum() / sample.sizes.sum()
         if names := ", ".join(name for name, out in zip(strata, missed, strict=True) if out):
             notes += (
-                f"These strata have no reference, so the figures leave out their {100 * share:.3g}% "
+                f"These strata have no reference, so the figures omit their {100 * share:.3g}% "
                 f"of the map: {names}.",
             )
         return cls(sample, area * (1 - share), notes)
