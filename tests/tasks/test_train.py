@@ -281,7 +281,8 @@ class TestLargeScenes:
         monkeypatch.setattr(Scene, "read", lambda self, at: windows.append(at) or read(self, at))
         monkeypatch.setattr(Scene, "sample", lambda *_: np.empty((4, 0)))
         model = train(large, write_boxes(tmp_path / "a.gpkg", boxes), nodata="none")
-        assert sorted(window.flatten() for window in windows) == list(boxes)
+        blocks = [(0, 0, 128, 128), (256, 256, 128, 128), (896, 896, 128, 128)]
+        assert sorted(window.flatten() for window in windows) == blocks
         assert_statistics(model, read_raster(large), boxes)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
@@ -104,7 +105,7 @@ class LabelledScene:
         if not len(cover.codes):
             return _Reading(overlapping=cover.overlapping)
         rows, columns = cover.rows + int(window.row_off), cover.columns + int(window.col_off)
-        pixels, valid = read_pixels(self.scene, rows, columns)
+        pixels, valid = read_pixels(self.scene, rows, columns, window)
         places = np.stack([np.full(len(rows), self.number), rows, columns])
         stored = Sample(pixels, cover.codes, self._areas_of(cover), places)
         codes, counts = np.unique(cover.codes[~valid], return_counts=True)
@@ -126,7 +127,7 @@ class LabelledScene:
         rows = cover.rows[cover.codes == code] + int(window.row_off)
         columns = cover.columns[cover.codes == code] + int(window.col_off)
         singles = (self.scene.select([at]) for at in range(len(self.scene.bands)))
-        shares = np.array([read_pixels(each, rows, columns)[1].mean() for each in singles])
+        shares = np.array([read_pixels(each, rows, columns, window)[1].mean() for each in singles])
         if shares.any():
             tally.excuse_by_band(label, self.inputs, int(shares.argmin()))
         else:
@@ -159,33 +160,38 @@ class LabelledScene:
         scale, offset = band_units(self.scene.bands)[..., None].astype(np.float32)
         step = self.windows[0]
         for at in by_code(rows[inside] // step.height * width + columns[inside] // step.width):
-            pixels, valid = read_pixels(self.scene, rows[inside[at]], columns[inside[at]])
+            near = rows[inside[at]], columns[inside[at]]
+            window = Window.from_slices(*((each.min(), each.max() + 1) for each in near))
+            pixels, valid = read_pixels(self.scene, *near, window)
             patches[:, inside[at][valid]] = pixels[:, valid] * scale + offset
         return patches.reshape(len(patches), -1, len(down))
 
 
-def read_pixels(scene: Scene, rows: Indices, columns: Indices) -> tuple[np.ndarray, np.ndarray]:
-    """Some pixels of one window, as stored (bands, n), and which are valid."""
+def read_pixels(
+    scene: Scene, rows: Indices, columns: Indices, window: Window
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some pixels of a window, as stored (bands, n), and which are valid."""
     pixels, valid = np.empty((len(scene.bands), len(rows)), scene.dtype), np.ones(len(rows), bool)
-    for at in _by_block(scene, rows, columns):
-        top, left = rows[at].min(), columns[at].min()
-        down, across = rows[at] - top, columns[at] - left
-        tile = scene.read(Window(left, top, across.max() + 1, down.max() + 1))
-        cells = down * tile.pixels.shape[2] + across
+    for at, blocks in _by_block(scene, rows, columns):
+        # Whole blocks, because the scene keeps a partly read block until the rest is asked for.
+        part = blocks.intersection(window)
+        tile = scene.read(part)
+        cells = (rows[at] - int(part.row_off)) * int(part.width) + columns[at] - int(part.col_off)
         pixels[:, at] = tile.pixels.reshape(len(pixels), -1).take(cells, axis=1)
         if tile.valid is not None:
             valid[at] = tile.valid.take(cells)
     return pixels, valid
 
 
-def _by_block(scene: Scene, rows: Indices, columns: Indices) -> Iterator[Indices | slice]:
+def _by_block(scene: Scene, rows: Indices, columns: Indices) -> Iterator[tuple[Any, Window]]:
     """All the pixels at once if they touch every block around them; else a block at a time."""
-    down, across = (
-        (positions + origin) // size - (positions.min() + origin) // size
-        for positions, origin, size in zip(
-            (rows, columns), scene.block_origin, scene.block_shape, strict=True
-        )
-    )
-    blocks = down * (across.max() + 1) + across
-    touched = np.bincount(blocks, minlength=(down.max() + 1) * (across.max() + 1))
-    yield from [slice(None)] if touched.all() else by_code(blocks)
+    (height, width), (top, left) = scene.block_shape, scene.block_origin
+    down, across = (rows + top) // height, (columns + left) // width
+    tall, wide = np.ptp(down) + 1, np.ptp(across) + 1
+    blocks = (down - down.min()) * wide + across - across.min()
+    if np.bincount(blocks, minlength=tall * wide).all():
+        corner = across.min() * width - left, down.min() * height - top
+        yield slice(None), Window(*corner, wide * width, tall * height)
+        return
+    for at in by_code(blocks):
+        yield at, Window(across[at[0]] * width - left, down[at[0]] * height - top, width, height)

@@ -142,5 +142,5 @@ class Tally:
             others = ", ".join(f"'{self.labels[at]}'" for at in empty[1:10])
             raise InputError(
                 f"The class '{self.labels[empty[0]]}' has no training pixel: "
-                f"{self._excuses[empty[0]]}{f' Nor do {others}.' if others else ''}"
+                f"{self._excuses[empty[0]]}{f' Also with none: {others}.' if others else ''}"
             )

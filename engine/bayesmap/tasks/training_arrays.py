@@ -117,7 +117,8 @@ def array_rows(pixels: Any, labels: Any) -> Rows:
     is_image, labelled = labels.ndim > 1, ~np.ma.getmaskarray(labels)
     if is_image and not has_mask and labels.dtype.kind in "iuf":
         labelled &= labels.data != 0
-    cells = np.flatnonzero(labelled)
+    if not (cells := np.flatnonzero(labelled)).size:
+        raise InputError("Every label is 0 or masked, which means unlabelled. Label some pixels.")
     table = Table.from_attributes("the labels", [("class", labels.data.ravel()[cells])])
     labelling = label_rows(table, "class")
     known = labelling.codes != UNLABELLED

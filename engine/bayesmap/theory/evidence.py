@@ -48,7 +48,8 @@ class Sample:
         return len(self.codes)
 
     def __getitem__(self, chosen: Any) -> Sample:
-        return Sample(*(getattr(self, each.name)[..., chosen] for each in fields(self)))
+        at = np.arange(len(self))[chosen]  # `take` is several times faster than indexing.
+        return Sample(*(getattr(self, each.name).take(at, axis=-1) for each in fields(self)))
 
     def thinned(self, per_class: int) -> Sample:
         """At most so many points of each class. Thinning parts first gives the same points."""

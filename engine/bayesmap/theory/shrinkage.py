@@ -44,7 +44,9 @@ def choose_shape(evidence: Evidence, form: str, shrinkage: float | None) -> Shap
 
 def _best(evidence: Evidence, shapes: list[Shape]) -> Shape:
     """Of the shapes that classify held-out points about best, the one that describes them best."""
-    validation = Validation(evidence, dealt_folds(evidence.sample), {"training": evidence.counts})
+    # Always under equal priors, so that a choice of priors leaves the statistics alone.
+    priors = {"equal": np.ones_like(evidence.counts)}
+    validation = Validation(evidence, dealt_folds(evidence.sample), priors)
     trials = [trial for shape in shapes if (trial := validation.trial(Recipe(shape)))]
     if not trials:
         return shapes[-1]
