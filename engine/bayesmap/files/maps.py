@@ -19,11 +19,14 @@ from bayesmap.files.publishing import PathLike
 from bayesmap.theory.decision import Outcome
 from bayesmap.theory.palette import colored, rgb
 
+NOT_CLASSES_TAG = "BAYESMAP_NOT_CLASSES"
+"""The ids of actions and rejections, which no reference class may be paired with."""
 _LEGEND_TAG = "BAYESMAP_CLASSES"
 _LARGEST_CATEGORY = 65535
 """Categories are listed from 0, so larger ids are named by the attribute table alone."""
 _COLUMNS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
 """Each with GDAL's codes for its type and its usage."""
+_COLOR = re.compile("#[0-9a-fA-F]{6}")
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -86,9 +89,12 @@ def _add(parent: ElementTree.Element, tag: str, value: object) -> None:
 def read_legend(path: PathLike) -> tuple[Outcome, ...]:
     """The named values of a map, ours or another program's. Empty if it names none."""
     with open_dataset(path) as dataset:
-        with contextlib.suppress(KeyError, TypeError, ValueError):
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError):
             rows = json.loads(dataset.tags()[_LEGEND_TAG])
-            return tuple(Outcome(int(value), str(name), color) for value, name, color in rows)
+            return tuple(
+                Outcome(int(value), str(name), color if _COLOR.fullmatch(str(color)) else None)
+                for value, name, color in rows
+            )
         try:
             colors = {v: "#{:02x}{:02x}{:02x}".format(*c) for v, c in dataset.colormap(1).items()}
         except ValueError:

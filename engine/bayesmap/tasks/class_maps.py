@@ -18,7 +18,7 @@ from bayesmap.errors import InputError, redact
 from bayesmap.files.ground import GroundArea, ground_area
 from bayesmap.files.handles import open_dataset
 from bayesmap.files.labels import check_class_count, check_id
-from bayesmap.files.maps import read_legend
+from bayesmap.files.maps import NOT_CLASSES_TAG, read_legend
 from bayesmap.files.scene import Scene, Tile, open_scene
 from bayesmap.options import SceneOptions
 from bayesmap.theory.decision import Outcome
@@ -26,7 +26,6 @@ from bayesmap.theory.palette import colored
 from bayesmap.tiling.windows import plan_windows
 from bayesmap_kernels.histogram import count_values
 
-NOT_CLASSES_TAG = "BAYESMAP_NOT_CLASSES"
 _WORKING_BYTES = 64
 """What a labelled pixel costs while it is compared: its row, column, code and id, as int64."""
 
