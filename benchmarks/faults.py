@@ -18,6 +18,11 @@ DROPS = (1, 2, 3, 5, 11)
 WORKER_KILLS = 5
 
 
+def kill_worker(test):
+    with local_cluster() as client:
+        test.kill_worker(client)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
@@ -36,8 +41,7 @@ def main():
         trials("SIGKILL", lambda _: test.kill(), range(arguments.kills))
         trials("Full disk", test.fill_disk, DISK_SHARES)
         trials("Dropped connections", test.drop_connections, DROPS)
-        with local_cluster() as client:
-            trials("Killed worker", test.kill_worker, [client] * WORKER_KILLS)
+        trials("Killed worker", lambda _: kill_worker(test), range(WORKER_KILLS))
 
 
 if __name__ == "__main__":

@@ -60,7 +60,6 @@ class FaultTest:
     def kill_worker(self, client):
         """The run must finish by itself."""
         self._reset()
-        client.wait_for_workers(2)
         victim = self.random.choice(sorted(client.run(os.getpid).values()))
         process = self.project.start("--scheduler", client.scheduler.address)
         self.project.wait_for_draft(process)

@@ -19,7 +19,7 @@ from bayesmap.tasks.batch import STATUSES
 from support.jobs import Project
 from support.mapped import contents, drawn_pixels, scipy_map, three_classes, write_scene
 from support.rasters import read_raster, write_raster
-from support.servers import http_server
+from support.servers import http_server, s3_server
 
 pytestmark = pytest.mark.filterwarnings("error")
 MODEL = three_classes()
@@ -323,6 +323,24 @@ def test_a_remote_scene_goes_by_its_etag_and_its_secret_goes_nowhere(project, ca
         assert outcome(project) == {"a": "done: the scene changed"}
     assert (len(first["done"]), len(first["failed"])) == (1, 1)
     assert "key=" not in f"{first}{caplog.text}{contents(project.maps)}"
+
+
+def test_a_pattern_matches_the_keys_in_a_bucket(project, monkeypatch):
+    pytest.importorskip("moto")
+    with s3_server(monkeypatch) as s3:
+        s3.create_bucket(Bucket="scenes")
+        project.write_job(scenes="s3://scenes/in/*.tif")
+        assert outcome(project) == {}
+        for key in ("in/a.tif", "in/old/b.tif", "in/c.tif.part", "in/.d.tif"):
+            s3.put_object(Bucket="scenes", Key=key, Body=project.scene("a").read_bytes())
+        assert outcome(project) == {"a": "done: it is new"}
+        project.write_job(scenes="s3://scenes/in/**/*.tif")
+        assert outcome(project) == {"b": "done: it is new", "a": "skipped: up to date"}
+        project.write_job(scenes="s3://missing/*.tif")
+        with pytest.raises(InputError, match="line 2"):
+            run(project.job)
+    made = read_raster(project.maps / "b.tif")[0]
+    assert np.array_equal(made, scipy_map(MODEL.spec, drawn_pixels()))
 
 
 def test_state_from_a_later_version_is_refused(project):

@@ -43,10 +43,6 @@ def test_dropped_connections(faults):
     faults.drop_connections(every=7)
 
 
-def test_a_killed_worker(faults, cluster):
-    faults.kill_worker(cluster)
-
-
 @pytest.mark.parametrize("renames", range(5))
 def test_a_kill_between_any_two_renames_is_made_good(tmp_path, monkeypatch, renames):
     """The folder is copied at that moment, as a kill would leave it."""
@@ -112,6 +108,10 @@ def test_a_workers_error_reaches_the_caller_as_it_was(tmp_path, cluster):
         map_windows(work, range(9), print, RunOptions(scheduler=cluster.scheduler.address))
 
 
+def test_a_killed_worker(faults, cluster):
+    faults.kill_worker(cluster)
+
+
 def test_a_scheduler_that_is_not_there_is_one_message(monkeypatch):
     monkeypatch.setattr("bayesmap.tiling.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
@@ -121,3 +121,11 @@ def test_a_scheduler_that_is_not_there_is_one_message(monkeypatch):
             map_windows(abs, [1], print, RunOptions(scheduler=address))
     with pytest.raises(InputError, match="tcp://HOST:PORT"):
         map_windows(abs, [1], print, RunOptions(scheduler="nonsense://"))
+
+
+def test_a_cluster_with_no_worker_is_waited_for_only_so_long(monkeypatch):
+    with local_cluster(workers=0) as client:
+        monkeypatch.setattr("bayesmap.tiling.cluster._CONNECT_SECONDS", 1)
+        monkeypatch.setattr("bayesmap.tiling.cluster._WORKER_SECONDS", 1)
+        with pytest.raises(WorkError, match="no worker"):
+            map_windows(abs, [1], print, RunOptions(scheduler=client.scheduler.address))

@@ -121,6 +121,9 @@ def test_the_map_carries_its_legend_and_tags(scene, output, cog):
         assert raster.tags()["BAYESMAP_MODEL"] == model_hash(model)
         assert raster.tags()["BAYESMAP_VERSION"] == bayesmap.__version__
         assert raster.compression.name == "deflate"
+    with rasterio.open(damaged := write_scene(output.with_name("damaged.tif")), "r+") as raster:
+        raster.update_tags(BAYESMAP_CLASSES='[[1, "a", "red<"]]')
+    assert read_legend(damaged) == (Outcome(1, "a"),)
     other = write_raster(output.with_name("other.tif"), np.ones((2, 2), np.uint8))
     shutil.copy(f"{output}.aux.xml", f"{other}.aux.xml")
     assert tuple(each.name for each in read_legend(other)) == names

@@ -25,6 +25,8 @@ COMMANDS = {
     "run": "Map every scene of a job that is not mapped yet.",
     "bench": "Measure this machine, or find where a scene's time goes.",
 }
+_UNWANTED = ("boto3", "pandas", "geopandas", "pyarrow")
+"""rasterio and pyogrio import these if they can, for half a second, and no command needs them."""
 
 
 class _Failure(click.ClickException):
@@ -87,8 +89,8 @@ def main() -> None:
 
     # Windows are the one layer of parallelism, and an idle BLAS pool spins while it starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # rasterio imports boto3 if it can, for 0.15 s, but credentials are left to GDAL.
-    sys.modules.setdefault("boto3", None)  # type: ignore[arg-type]
+    for name in _UNWANTED:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     # Importing Numba and GDAL makes many objects and no garbage: collect rarely, and not at exit.
     gc.set_threshold(100_000)
     stop_on_signals()

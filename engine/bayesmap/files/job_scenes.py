@@ -5,11 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bayesmap.errors import InputError, WorkError
 from bayesmap.files.handles import is_remote
 from bayesmap.files.job import Job, Listed
+from bayesmap.files.reading.folders import list_remote
 from bayesmap.files.yaml_text import Key
 
 _WILD = re.compile(r"[*?]|\[[^\]/]+\]")
@@ -34,19 +37,47 @@ def find_scenes(job: Job, listed: Listed, key: Key) -> list[tuple[str, ...]]:
 def _matches(job: Job, pattern: str, key: Key) -> list[str]:
     path = job.locate(pattern)
     if is_remote(pattern):
-        if "*" in pattern.partition("?")[0]:
-            raise InputError("A pattern cannot match URLs. List each one.", key)
-        return [path]
+        return _remote_matches(pattern, key) if "*" in pattern.partition("?")[0] else [path]
     wild = _WILD.search(pattern)
     if not wild or os.path.lexists(path):
         return [path]
     _check_folder(Path(job.locate(os.path.dirname(pattern[: wild.start()]))), key)  # noqa: PTH120
     # Path.glob matches hidden files, and would take the job's own folder for a pattern.
     found = glob.glob(os.path.expanduser(pattern), root_dir=job.folder, recursive=True)  # noqa: PTH111, PTH207
-    names = (
-        name for name in found if _NOT_A_SCENE.search(pattern) or not _NOT_A_SCENE.search(name)
+    return [str(job.folder / name) for name in _scenes_among(found, pattern)]
+
+
+def _remote_matches(pattern: str, key: Key) -> list[str]:
+    prefix = pattern.partition("*")[0].rpartition("/")[0] + "/"
+    if not re.match(r"s3://[^/]+/", prefix, re.IGNORECASE):
+        raise InputError("Of URLs, a pattern can match only the keys in an S3 bucket.", key)
+    parts = pattern.removeprefix(prefix).rstrip("/").split("/")
+    try:
+        keys = list_remote(prefix)
+    except InputError as error:
+        raise InputError(str(error), key) from None
+    found = {match for name in keys for match in _matching_start(name.split("/"), parts)}
+    return [prefix + name for name in _scenes_among(found, pattern)]
+
+
+def _matching_start(names: list[str], parts: list[str]) -> Iterator[str]:
+    """The key, or the folder above it, that the parts of a pattern match."""
+    depths = {0}
+    for part in parts:
+        if part == "**":
+            depths = set(range(min(depths, default=len(names)), len(names)))
+        else:
+            depths = {at + 1 for at in depths if at < len(names) and fnmatchcase(names[at], part)}
+    for depth in depths - {0}:
+        if not any(name.startswith(".") for name in names[:depth]):
+            yield "/".join(names[:depth]) + "/" * (depth < len(names))
+
+
+def _scenes_among(names: Iterable[str], pattern: str) -> list[str]:
+    wanted = (
+        name for name in names if _NOT_A_SCENE.search(pattern) or not _NOT_A_SCENE.search(name)
     )
-    return [str(job.folder / name) for name in sorted(names, key=_natural)]
+    return sorted(wanted, key=_natural)
 
 
 def _check_folder(folder: Path, key: Key) -> None:

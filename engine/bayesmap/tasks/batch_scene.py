@@ -149,7 +149,9 @@ class SceneMapper:
         if isinstance(error, WorkError):
             return SceneReport.of_error(entry, error)
         is_empty = isinstance(error, EmptyError)
-        report = SceneReport.of(entry, Verdict("empty" if is_empty else "failed", str(error)))
+        is_stale = os.path.lexists(entry.sidecar)
+        reason = f"{error}{' The map from an earlier run is kept.' * is_stale}"
+        report = SceneReport.of(entry, Verdict("empty" if is_empty else "failed", reason))
         status = "empty" if is_empty else "refused"
         self.planner.state.write(self.planner.record(entry, inputs, status, reason=report.reason))
         return report

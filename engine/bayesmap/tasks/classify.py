@@ -15,7 +15,7 @@ from bayesmap.arrays.decider import Decider
 from bayesmap.arrays.display import Displayed
 from bayesmap.arrays.model import Model
 from bayesmap.errors import InputError
-from bayesmap.files.maps import Legend, layer_path
+from bayesmap.files.maps import NOT_CLASSES_TAG, Legend, layer_path
 from bayesmap.files.publishing import PathLike
 from bayesmap.files.scene import Scene, open_scene
 from bayesmap.files.sources import Source
@@ -33,7 +33,6 @@ from bayesmap.tasks.fit import SAMPLE_PIXELS, check_fit
 from bayesmap.tasks.mapping import ClassArea, Labelled, Needs, no_valid_pixel, write_map
 from bayesmap.tasks.models import as_model, model_hash, model_path
 from bayesmap.tasks.priors import PriorMap, adapt_to_scene, check_combination, open_prior_map
-from bayesmap.theory.bands import Band
 from bayesmap.tiling.cpus import thread_count
 
 OPTION_GROUPS = (ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
@@ -166,7 +165,7 @@ def _destination(
     spec = model.spec
     tags = {"BAYESMAP_MODEL": model_hash(model)}
     if others := spec.outcomes[len(spec.classes) :]:
-        tags["BAYESMAP_NOT_CLASSES"] = ",".join(str(each.id) for each in others)
+        tags[NOT_CLASSES_TAG] = ",".join(str(each.id) for each in others)
     class_names = tuple(each.name for each in spec.classes)
     layers = {name: class_names if name == "posteriors" else (name,) for name in options.layer}
     legend = Legend(spec.outcomes, spec.nodata, spec.label_dtype)
@@ -177,8 +176,7 @@ def _fitted_decider(
     scene: Scene, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
 ) -> tuple[Decider, float]:
     """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
-    bands = (Band(),) * len(scene.bands) if model.spec.inputs.stored_units else scene.bands
-    decider, threads = model._decider(bands, run.device), thread_count(run)
+    decider, threads = model.decider(scene.bands, run.device), thread_count(run)
     if not (sample := scene.sample(SAMPLE_PIXELS, threads)).size:
         raise no_valid_pixel(scene)
     coverage, remarks = check_fit(decider, sample, scene.name, options.allow_misfit)

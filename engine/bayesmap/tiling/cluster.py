@@ -21,7 +21,7 @@ except ImportError:
     raise InputError("--scheduler needs: pip install 'bayesmap[distributed]'") from None
 
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 600
+_WORKER_SECONDS = 120
 """How long to wait on a cluster with no workers, which may be scaling up or restarting them."""
 _TASKS_PER_THREAD = 3
 
@@ -35,6 +35,8 @@ def connect(address: str) -> Iterator[distributed.Client]:
     try:
         with _new_client(address) as client:
             yield client
+    except distributed.client.ClosedClientError as error:
+        raise _scheduler_lost(error) from None
     finally:
         logger.setLevel(level)
 
@@ -53,15 +55,15 @@ def _new_client(address: str) -> distributed.Client:
 
 
 def count_threads(client: distributed.Client) -> int:
-    """The threads of all the workers, once there is one."""
+    """The threads of all the workers there are now."""
     try:
-        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        return max(sum(client.nthreads().values()), 1)
-    except TimeoutError:
-        message = f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one."
-        raise WorkError(message) from None
-    except (OSError, RuntimeError) as error:
-        raise WorkError(f"The scheduler was lost ({error}). Restart it and run again.") from None
+        return sum(client.nthreads().values())
+    except (OSError, RuntimeError, CancelledError) as error:
+        raise _scheduler_lost(error) from None
+
+
+def _scheduler_lost(error: BaseException) -> WorkError:
+    return WorkError(f"The scheduler was lost ({error}). Restart it and run again.")
 
 
 def map_on_cluster(
@@ -78,26 +80,28 @@ def map_on_cluster(
         shared = client.submit(_Shared, cloudpickle.dumps(work), key=f"bayesmap-work-{run_id}")
         finished: SimpleQueue[int] = SimpleQueue()
         running: dict[int, distributed.Future] = {}
-        numbers, most = iter(range(len(windows))), _TASKS_PER_THREAD * count_threads(client)
+        numbers, most, ready = iter(range(len(windows))), 1, set[int]()
         for turn in range(len(windows)):
-            if turn % most == most - 1:  # workers come and go
-                most = _TASKS_PER_THREAD * count_threads(client)
+            if turn % most == 0:  # workers come and go, and some start only once there are tasks
+                most = _TASKS_PER_THREAD * max(count_threads(client), 1)
             for number in itertools.islice(numbers, max(most - len(running), 0)):
                 key = (f"bayesmap-{run_id}", number)
                 running[number] = client.submit(_call, shared, windows[number], key=key)
-                running[number].add_done_callback(lambda done: finished.put(done.key[1]))
-            number = _next_finished(client, finished)
-            if ordered:
-                number = turn
+                running[number].add_done_callback(lambda _, number=number: finished.put(number))
+            while not (turn in ready if ordered else ready):
+                ready.add(_next_finished(client, finished))
+            ready.remove(number := min(ready))
             consume(windows[number], _result(running.pop(number), windows[number], lost))
 
 
 def _next_finished(client: distributed.Client, finished: SimpleQueue[int]) -> int:
-    while True:
+    unstaffed = 0.0
+    while unstaffed < _WORKER_SECONDS:
         try:
             return finished.get(timeout=_CONNECT_SECONDS)
         except Empty:
-            count_threads(client)
+            unstaffed = 0 if count_threads(client) else unstaffed + _CONNECT_SECONDS
+    raise WorkError(f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one.")
 
 
 def _result(

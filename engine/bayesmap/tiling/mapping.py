@@ -53,4 +53,4 @@ def slot_count(run: RunOptions) -> int:
     from bayesmap.tiling.cluster import connect, count_threads
 
     with connect(run.scheduler) as client:
-        return count_threads(client)
+        return max(count_threads(client), 1)
