@@ -39,6 +39,11 @@ def test_labels_take_the_smallest_type_with_room_for_nodata(ids, dtype, nodata):
     assert (spec.label_dtype, spec.nodata) == (dtype, nodata)
 
 
+def test_a_component_of_no_weight_is_dropped():
+    (kept,) = normal_model([(0, 9, 1), (2, 4, 1)]).gaussians
+    assert kept.mean == [4]
+
+
 def test_priors_and_weights_are_normalised():
     spec = normal_model([(3, 0, 1), (1, 2, 1)], (1, 1), priors=[1, 4])
     assert [each.prior for each in spec.classes] == [0.2, 0.8]

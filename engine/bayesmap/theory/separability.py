@@ -63,9 +63,8 @@ def _against_later_classes(spec: ModelSpec, first: int) -> Iterator[Separation]:
     starts = np.cumsum([0, *sizes[:-1]])
     gaussians = [part.gaussian for part in parts]
     contrasts = [Contrast.between(part.gaussian, gaussians) for part in one.components]
-    tiny = np.finfo(float).tiny
-    own_weights = np.log(np.maximum([part.weight for part in one.components], tiny))[:, None]
-    their_weights = np.log(np.maximum([part.weight for part in parts], tiny))
+    own_weights = np.log([part.weight for part in one.components])[:, None]
+    their_weights = np.log([part.weight for part in parts])
 
     def log_overlap(power: Floats) -> Floats:
         """ln of the integral of one^s × other^(1-s); a power of a sum is under the powers' sum."""

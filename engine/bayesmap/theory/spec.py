@@ -245,13 +245,14 @@ def _check_rule(spec: ModelSpec) -> None:
 
 
 def _normalised(classes: Sequence[Signature]) -> tuple[Signature, ...]:
-    """The classes with priors that sum to 1, and weights that do in each class."""
+    """The classes with priors that sum to 1, and positive weights that do in each class."""
     priors = _shares([signature.prior for signature in classes], ("classes",), "prior")
     result = []
     for index, (signature, prior) in enumerate(zip(classes, priors, strict=True)):
         parts = signature.components
         weights = _shares([p.weight for p in parts], ("classes", index, "components"), "weight")
-        parts = tuple(map(Component, weights, (part.gaussian for part in parts)))
+        pairs = zip(weights, parts, strict=True)
+        parts = tuple(Component(weight, part.gaussian) for weight, part in pairs if weight)
         result.append(replace(signature, prior=prior, components=parts))
     return tuple(result)
 
