@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayesmap import InputError
+from bayesmap import InputError, Model
 from bayesmap.theory.bands import Band, Inputs
+from bayesmap.theory.decision import Loss
 from bayesmap.theory.spec import Projection
 from bayesmap.theory.surfaces import surface
 from support.normal_models import normal_model, random_classes, scipy_log_densities
@@ -24,6 +25,28 @@ def test_the_quadric_is_the_difference_of_the_discriminants_over_the_bands():
     assert_allclose(quadric(points), logs[2] - logs[0] + np.log(5))
     x = points[:, 0]
     assert x @ quadratic @ x + linear @ x + constant == pytest.approx(quadric(x))
+
+
+@pytest.mark.parametrize(
+    "decision",
+    [
+        {"rule": "min-risk", "losses": (Loss("a", 6, "b"), Loss("b", 0.5, "b"))},
+        {"rule": "minimax", "losses": (Loss("a", 6, "b"),)},
+        {"rule": "neyman-pearson", "target": "b", "false_alarm": 0.01},
+    ],
+)
+def test_the_surface_by_rule_parts_the_map(decision):
+    model = Model(normal_model((0, 1), (2, 3), priors=[9, 1], **decision))
+    points = np.linspace(-9, 9, 999)[None]
+    assert np.array_equal(
+        model.surface("a", "b", by_rule=True)(points) > 0, model.predict(points) == 1
+    )
+
+
+def test_a_mistake_that_costs_nothing_has_no_surface():
+    spec = normal_model((0, 1), (2, 3), rule="min-risk", losses=(Loss("a", 0, "b"),))
+    with pytest.raises(InputError, match="no surface"):
+        surface(spec, "a", "b", by_rule=True)
 
 
 def test_spherical_classes_part_at_right_angles_nearer_the_rarer_class():

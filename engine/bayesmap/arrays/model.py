@@ -107,11 +107,14 @@ class Model(Displayed):
         """(bands, ...) to float64 (classes, ...): ln(prior × density) + (d / 2) ln 2π, or NaN."""
         return self._apply("discriminants", pixels, (nodata, scale, offset), "cpu")
 
-    def surface(self, first: str | int, second: str | int) -> Quadric:
-        """The quadric on which two classes' discriminants are equal. Give names or ids."""
+    def surface(self, first: str | int, second: str | int, *, by_rule: bool = False) -> Quadric:
+        """The quadric on which two classes' discriminants are equal. Give names or ids.
+
+        With `by_rule`, losses and solved weights count too, as they do in the map.
+        """
         from bayesmap.theory.surfaces import surface
 
-        return surface(self._spec, first, second)
+        return surface(self._spec, first, second, by_rule)
 
     def decider(self, bands: tuple[Band, ...], device: str = "cpu") -> Decider:
         """The model packed for a file's pixels, given its used bands; kept for the next file."""

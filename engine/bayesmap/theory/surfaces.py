@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesmap.errors import InputError, suggest
 from bayesmap.theory.contrast import Contrast
+from bayesmap.theory.densities import log_of
 from bayesmap.theory.gaussian import Floats, frozen, numbers
 from bayesmap.theory.spec import ModelSpec, Signature
 
@@ -40,13 +41,13 @@ class Quadric:
         return curved + np.tensordot(self.linear, x, 1) + self.constant
 
 
-def surface(spec: ModelSpec, first: str | int, second: str | int) -> Quadric:
+def surface(spec: ModelSpec, first: str | int, second: str | int, by_rule: bool = False) -> Quadric:
     """g_first - g_second over the used bands in physical units. Classes go by name or id."""
     one, other = _single_gaussian_class(spec, first), _single_gaussian_class(spec, second)
     if one is other:
         raise InputError(f"A surface lies between two classes; '{one.name}' was given twice.")
     a, b = one.components[0].gaussian, other.components[0].gaussian
-    odds = float(log_odds(one.prior, other.prior))
+    odds = _rule_odds(spec, one, other) if by_rule else float(log_odds(one.prior, other.prior))
     contrast = Contrast.between(a, [b])
     kind = surface_kind(contrast.shifts[0], contrast.variances[0], odds)
 
@@ -59,6 +60,20 @@ def surface(spec: ModelSpec, first: str | int, second: str | int) -> Quadric:
     constant = (tb @ tb - ta @ ta + b.log_determinant - a.log_determinant) / 2 + odds
     quadratic, linear = (wb.T @ wb - wa.T @ wa) / 2, ta @ wa - tb @ wb
     return Quadric(frozen(quadratic), frozen(linear), float(constant), kind)
+
+
+def _rule_odds(spec: ModelSpec, one: Signature, other: Signature) -> float:
+    """The log ratio of the weights that the rule gives two classes where no third is likely."""
+    pair = [spec.classes.index(one), spec.classes.index(other)]
+    losses = spec.loss_matrix[np.ix_(pair, pair)]
+    regrets = losses[::-1].diagonal() - losses.diagonal()
+    logs = np.array(spec.decision.log_weights or log_of(spec.priors))[pair]
+    if not ((regrets > 0) & np.isfinite(logs)).all():
+        raise InputError(
+            f"The rule draws no surface between '{one.name}' and '{other.name}': one has no "
+            "weight, or mistaking it for the other costs nothing extra. Leave out by_rule."
+        )
+    return float((logs + np.log(regrets)) @ [1, -1])
 
 
 def log_odds(first: ArrayLike, second: ArrayLike) -> Floats:
