@@ -125,6 +125,22 @@ def test_ids_that_look_renumbered_are_pointed_out(stripes):
     assert "differently" not in assess_points(stripes, [0, 1, 2], label=[1, 2, 3]).notes[-1]
 
 
+def test_ids_made_up_for_names_are_not_compared_with_other_ids(tmp_path):
+    ids = np.array([[1, 2, 3]], "uint8")
+    path = write_class_map(tmp_path / "map.tif", ids, {1: "canyon", 2: "forest", 3: "river"})
+    assert assess_points(path, [0, 1, 2], label=[1, 2, 3]).overall_accuracy == 1
+    with pytest.raises(bayesmap.InputError, match=r"order of their names: canyon \(1\)"):
+        assess_points(path, [0, 1, 2], label=[3, 1, 2])
+    forced = assess_points(path, [0, 1, 2], keywords={"pair_by": "id"}, label=[3, 1, 2])
+    assert forced.overall_accuracy == 0
+
+
+def test_a_few_rows_that_keep_ids_and_names_from_pairing_are_pointed_out(stripes):
+    fields = {"class": ["forest"] * 3 + ["river"] * 3, "id": [7, 7, 7, 8, 8, 7]}
+    notes = assess_points(stripes, [0, 0, 0, 1, 1, 1], **fields).notes
+    assert any("rows that have river with 7" in note for note in notes)
+
+
 def test_a_column_may_mix_names_and_ids(stripes):
     assert assess_points(stripes, [0, 0, 1], label=["forest", "1", "2"]).overall_accuracy == 1
 

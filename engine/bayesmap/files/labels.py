@@ -78,6 +78,8 @@ def label_rows(table: Table, field: str | None = None) -> Labelling:
         check_id(label.id, f"Column '{chosen.field}' of {table.name}")
     fields = (chosen.field, partner.field) if partner else (chosen.field,)
     notes = [f"Took the classes from column '{chosen.field}'."] * (field is None)
+    if not partner and (clash := _near_partner(table, chosen)):
+        notes.append(clash)
     if respelled := [*chosen.respelled, *(partner.respelled if partner else ())]:
         notes.append(f"Joined other spellings of: {', '.join(respelled)}.")
     return Labelling(classes, chosen.codes, fields, tuple(notes))
@@ -186,6 +188,23 @@ def _partner(table: Table, chosen: _Categories) -> _Categories | None:
         return bool(_CLASS_COLUMN.fullmatch(key)), bool(likely.fullmatch(key))
 
     return max(partners, key=preference, default=None)
+
+
+def _near_partner(table: Table, chosen: _Categories) -> str | None:
+    """A note on a column that would pair but for a few rows, which may be mislabelled."""
+    for other in _candidates(table, _NAME_COLUMN if chosen.are_ids else _ID_COLUMN):
+        if other.are_ids == chosen.are_ids or len(other.values) != len(chosen.values):
+            continue
+        both = (chosen.codes != UNLABELLED) & (other.codes != UNLABELLED)
+        pairs = Counter(zip(chosen.codes[both].tolist(), other.codes[both].tolist(), strict=True))
+        odd = pairs.most_common()[len(chosen.values) :]
+        if odd and 5 * sum(count for _, count in odd) <= both.sum():
+            named = (f"{chosen.values[a]} with {other.values[b]}" for (a, b), _ in odd[:5])
+            return (
+                f"Left out column '{other.field}': it does not pair one to one with "
+                f"'{chosen.field}'. Check the rows that have {', or '.join(named)}."
+            )
+    return None
 
 
 def _mates(first: _Categories, second: _Categories) -> dict[int, Any] | None:

@@ -12,7 +12,7 @@ from bayesmap.errors import InputError
 from bayesmap.files.labels import Label
 from bayesmap.theory.accuracy import Integers
 from bayesmap.theory.decision import Outcome
-from bayesmap.theory.names import NameIndex
+from bayesmap.theory.names import NameIndex, fold
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class Pairing:
             matrix[self.rows[value], self.columns[code]] += count
         return matrix
 
-    def notes(self, matrix: Integers) -> Iterator[str]:
+    def checked(self, matrix: Integers, by: str) -> Iterator[str]:
+        """Notes on the pairing. Ids that were made up for names, and disagree, are refused."""
         classes = [pair for pair in self.pairs if pair.is_class]
         if names := ", ".join(pair.name for pair in classes if not pair.mapped):
             yield f"Only the reference has these classes, so they are always missed: {names}."
@@ -80,13 +81,29 @@ class Pairing:
             yield f"The reference has none of these classes: {names}."
         decided = matrix[[pair.is_class for pair in self.pairs]]
         best = min(decided.max(0).sum(), decided.max(1).sum())
-        if any(pair.by == "id" for pair in classes) and best > max(
-            2 * matrix.trace(), matrix.sum() / 2
-        ):
-            yield (
-                "The two sides seem to number their classes differently: another pairing would "
-                f"agree on about {best / matrix.sum():.0%}. Check the ids, or use class names."
+        by_id = any(pair.by == "id" for pair in classes)
+        if not (by_id and best > max(2 * matrix.trace(), matrix.sum() / 2)):
+            return
+        doubt = (
+            "The two sides seem to number their classes differently: the ids agree on "
+            f"{matrix.trace() / matrix.sum():.0%}, and another pairing would on about "
+            f"{best / matrix.sum():.0%}."
+        )
+        mapped = [pair.mapped for pair in classes if pair.mapped]
+        if by == "name" and _numbered_by_name(mapped):
+            raise InputError(
+                f"{doubt} The classes decided are numbered in the order of their names: "
+                f"{_listed([f'{each.name} ({each.id})' for each in mapped])}. Use a reference with "
+                "names, or train with its ids (--field, or a --config). --pair-by id takes the ids "
+                "as they are."
             )
+        yield f"{doubt} Check the ids, or use class names."
+
+
+def _numbered_by_name(classes: Sequence[Outcome]) -> bool:
+    """Whether the ids are those that training gives to labels that have only names."""
+    ids = [each.id for each in sorted(classes, key=lambda each: fold(each.name))]
+    return all(map(_is_named, classes)) and ids == list(range(1, len(ids) + 1))
 
 
 def _is_named(outcome: Outcome) -> bool:
@@ -119,10 +136,11 @@ def _matches(
     return found
 
 
-def _unrelated(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) -> InputError:
-    def listed(names: Sequence[object]) -> str:
-        return ", ".join(map(str, names[:8])) + ", ..." * (len(names) > 8)
+def _listed(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:8])) + ", ..." * (len(names) > 8)
 
+
+def _unrelated(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) -> InputError:
     remedy = "Check --field, or give the reference the map's names or ids."
     if by == "name" and {each.id for each in outcomes} & {label.id for label in labels}:
         remedy = "Give them the same names or, if their ids mean the same, use --pair-by id."
@@ -130,6 +148,6 @@ def _unrelated(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) ->
         remedy = "Keep the map's .aux.xml, which names its classes, or add ids to the reference."
     ours = [f"{each.name} ({each.id})" if _is_named(each) else each.id for each in outcomes]
     return InputError(
-        f"No class of the reference ({listed(labels)}) is among those decided ({listed(ours)}). "
+        f"No class of the reference ({_listed(labels)}) is among those decided ({_listed(ours)}). "
         + remedy
     )
