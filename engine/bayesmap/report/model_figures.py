@@ -33,10 +33,13 @@ def model_sections(spec: ModelSpec, rule_for: RuleFor) -> list[Markup]:
     colours = colours_of(spec)
     numbered = len(spec.classes) > _FEW_CLASSES
     key = [(with_id(o.id, o.name) if numbered else o.name, colours[o.name]) for o in spec.outcomes]
+    # What is not a class has no curve, so its key is as pale as its region.
+    pale = [(name, f"{colour}{round(255 * _REGION_OPACITY):02x}") for name, colour in key]
+    shades = key[: len(spec.classes)] + pale[len(spec.classes) :]
     if spec.dimensions == 1:
         caption = "Curves are each class's density times its prior. The shading is the decision."
         picture = _line_regions(spec, rule_for(spec))
-        return [markup.section("Decision regions", caption, picture, markup.legend(key))]
+        return [markup.section("Decision regions", caption, picture, markup.legend(shades))]
     spread = "" if numbered else " Shading is one standard deviation either side."
     flattened = f" These are flat views of a model that decides on {spec.dimensions} dimensions."
     return [
@@ -51,7 +54,7 @@ def model_sections(spec: ModelSpec, rule_for: RuleFor) -> list[Markup]:
             "Shading is the decision; ellipses hold 50% and 95% of each Gaussian."
             + flattened * (spec.dimensions > 2),
             tag("div", _planes(spec, rule_for), class_="panels"),
-            markup.legend(key),
+            markup.legend(shades),
         ),
     ]
 
