@@ -22,6 +22,7 @@ from rasterio.session import DummySession
 
 from bayesmap.errors import BayesmapError, InputError, WorkError, redact
 from bayesmap.files import vsi
+from bayesmap.files.tars import locate_member
 
 Result = TypeVar("Result")
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, OSError)
@@ -53,7 +54,8 @@ def gdal_path(path: str) -> str:
     """GDAL's own spelling of a URL, which leaves credentials to GDAL and spares importing boto3."""
     scheme, separator, rest = path.partition("://")
     prefix = {"s3": "/vsis3/", "http": "/vsicurl/http://", "https": "/vsicurl/https://"}
-    return prefix[scheme.lower()] + rest if separator and scheme.lower() in prefix else path
+    is_url = separator and scheme.lower() in prefix
+    return prefix[scheme.lower()] + rest if is_url else locate_member(path)
 
 
 def anchored(path: str) -> str:

@@ -2,6 +2,7 @@ import json
 import math
 import shutil
 import tarfile
+from itertools import product
 
 import numpy as np
 import pytest
@@ -48,8 +49,8 @@ def test_a_model_from_before_the_offset_gives_the_same_map_after_it(tmp_path):
     before, after = write_safe(tmp_path), write_safe(tmp_path, -1000)
     labels = write_raster(tmp_path / "labels.tif", (stored_band("B04", 10) > 2500).astype("u1") + 1)
     model = bayesmap.train(before, training=labels, bands="red,green,nir")
-    for name, product in [("before.tif", before), ("after.tif", after)]:
-        bayesmap.classify(product, model, tmp_path / name)
+    for name, safe in [("before.tif", before), ("after.tif", after)]:
+        bayesmap.classify(safe, model, tmp_path / name)
     maps = [read_raster(tmp_path / name) for name in ("before.tif", "after.tif")]
     assert (maps[0] == maps[1]).all() and np.unique(maps[0]).tolist() == [0, 1, 2]
 
@@ -67,10 +68,13 @@ def test_sentinel_2_options(tmp_path):
     assert read_all(safe, Inputs.from_bands(name_bands(["coastal", "red"]))).names == ["B01", "B04"]
 
 
-@pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz"])
-def test_an_archive_equals_its_folder(tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "format"),
+    [("zip", None), *product(["tar", "tar.gz"], [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])],
+)
+def test_an_archive_equals_its_folder(tmp_path, kind, format):
     safe = write_safe(tmp_path)
-    archive = pack(safe, tmp_path / f"a, b.{kind}")
+    archive = pack(safe, tmp_path / f"a, b.{kind}", format)
     before = set(tmp_path.iterdir())
     packed, plain = read_all(archive), read_all(safe / "MTD_MSIL2A.xml")
     assert (packed.values == plain.values).all() and (packed.valid == plain.valid).all()
@@ -79,8 +83,6 @@ def test_an_archive_equals_its_folder(tmp_path, kind):
 
 def test_a_tar_that_gdal_would_read_in_part_is_not_read(tmp_path):
     safe = write_safe(tmp_path)
-    with pytest.raises(InputError, match="too long"):
-        open_scene(pack(safe, tmp_path / "pax.tar", tarfile.PAX_FORMAT))
     archive = pack(safe, tmp_path / "cut.tar")
     archive.write_bytes(archive.read_bytes()[:8000])
     with pytest.raises(WorkError, match="truncated"):
@@ -157,6 +159,18 @@ def test_stac_items_as_catalogues_write_them(tmp_path, fields):
 
 
 @pytest.mark.parametrize(
+    ("href", "is_applied", "offset"),
+    [("B04.tif", True, 0), ("B04.tif", False, -0.1), ("B04.jp2", True, -0.1)],
+)
+def test_an_offset_that_earth_search_has_removed(tmp_path, href, is_applied, offset):
+    write_raster(tmp_path / href, noise((2, 2)))
+    fields = {"eo:bands": [{"name": "red"}], "raster:bands": [{"scale": 1e-4, "offset": -0.1}]}
+    flag = {"earthsearch:boa_offset_applied": is_applied}
+    (band,) = read_all(write_item(tmp_path, {"red": {"href": href, **fields}}, **flag)).bands
+    assert (band.scale, band.offset) == (1e-4, offset)
+
+
+@pytest.mark.parametrize(
     "text",
     ['{"type": "FeatureCollection"}', "{", "[" * 10**5, '{"type": "Feature", "assets": [1]}'],
     ids=["collection", "cut", "nested", "misshapen"],
@@ -189,7 +203,7 @@ def test_real_sentinel_2(data):
     products = data / "products"
     safe = next(products.glob("*T29UNU*"))
     scene = read_all(safe, bands="red,nir", clip=(520_000, 5_870_000, 530_000, 5_880_000))
-    assert scene.names == ["B04", "B8A"]
+    assert scene.names == ["B04", "B8A"] and "B8A stands in" in scene.notes
     assert [(band.scale, band.offset) for band in scene.bands] == [(1e-4, -0.1)] * 2
     for pattern, offset in [("*T01UBT*", -0.1), ("*T22HBD*", 0)]:
         assert [band.offset for band in read_all(next(products.glob(pattern))).bands] == [

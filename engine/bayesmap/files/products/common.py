@@ -35,6 +35,8 @@ def product_offer(
     land = [at for at, entry in enumerate(bands) if entry.band.common_name in LAND_COLOURS]
     missing = LAND_COLOURS.intersection(colours) - {entry.band.common_name for entry in bands}
     notes = [f"The product lacks these bands: {', '.join(sorted(missing))}."] if missing else []
+    if "nir" in missing and any(entry.band.common_name == "nir08" for entry in bands):
+        notes[0] += " B8A stands in for nir."
     return Offer(tuple(bands), tuple(land or range(len(bands))), clouds, True, tuple(notes))
 
 

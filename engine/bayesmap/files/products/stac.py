@@ -31,6 +31,7 @@ from bayesmap.theory.sensors import (
 Json = dict[str, Any]
 _PICTURES = {"thumbnail", "overview", "visual", "metadata"}
 _RASTER = re.compile(r"tiff|jp2|\.(?:tif|vrt|img)$", re.IGNORECASE)
+_HARMONISED = ":boa_offset_applied"
 _CLOUDS = {"scl": scene_classes, "scl20m": scene_classes, "qapixel": pixel_quality}
 
 
@@ -85,6 +86,8 @@ def _bands(source: str, item: Json, key: str, asset: Json) -> Iterator[BandFile]
         name = token if name_key(token) in colours else label
         colour = colours.get(name_key(name)) or fields.get("common_name") or colour_word(name)
         scale, offset = _calibration(item, fields, colour, colours is SENTINEL_2)
+        if _is_harmonised(properties, asset):
+            scale, offset = 1 / 10000, 0.0
         nodata = fields.get("nodata", 0 if colours else None)
         yield BandFile(
             Band(str(name), colour, scale, offset),
@@ -106,6 +109,12 @@ def _calibration(
     if colour and re.match(r"L[COTE]0\d_L2S[PR]_", item.get("id", "")):
         return (0.00341802, 149.0) if colour.startswith("lwir") else (2.75e-05, -0.2)
     return 1.0, 0.0
+
+
+def _is_harmonised(properties: Json, asset: Json) -> bool:
+    """Earth Search takes Sentinel-2's offset out of its GeoTIFFs, yet goes on declaring it."""
+    is_flagged = any(value is True for key, value in properties.items() if _HARMONISED in key)
+    return is_flagged and not plain_name(asset["href"]).lower().endswith(".jp2")
 
 
 def _spectral_order(entry: BandFile) -> float:

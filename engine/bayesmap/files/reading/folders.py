@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tarfile
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +20,7 @@ from bayesmap.files.handles import (
     remote_failure,
     with_retries,
 )
+from bayesmap.files.tars import list_tar
 
 Result = TypeVar("Result")
 METADATA_BYTES = 16 << 20
@@ -94,27 +93,12 @@ def list_remote(prefix: str) -> list[str]:
 
 
 def _list(source: str, root: str) -> list[str]:
-    if names := vsi.list_files(root):
-        if root.startswith("/vsitar/") and not is_remote(source):
-            _check_tar(source, names)
+    is_local_tar = root.startswith("/vsitar/") and not is_remote(source)
+    if names := list_tar(source) if is_local_tar else vsi.list_files(root):
         return names
     if is_remote(source):
         vsi.headers(gdal_path(source))  # raises the server's own reason, if it has one
     raise OSError("it holds no files, or is truncated or damaged")
-
-
-def _check_tar(source: str, names: list[str]) -> None:
-    """GDAL passes over the files that a truncated tar has lost, and cuts long PAX names short."""
-    try:
-        with tarfile.open(source) as archive:
-            members = [member.name for member in archive if member.isfile()]
-            archive.fileobj.seek(archive.offset)
-            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise EOFError  # a whole archive ends with an empty block
-    except (tarfile.TarError, EOFError, zlib.error):
-        raise OSError("it is truncated or damaged") from None
-    if max(map(len, members), default=0) > max(map(len, names)) + len("./"):
-        raise InputError(f"{source} has file names too long for GDAL. Unpack it, or use a zip.")
 
 
 def read_metadata(path: str) -> bytes:
