@@ -155,7 +155,8 @@ class Options:
             try:
                 parsed = entry.default if value is None else entry.metadata["parse"](value)
             except ValueError as error:
-                message = f"{entry.name} cannot be {value!r}. {error}"
+                shown = repr(value) if len(repr(value)) <= 200 else f"this {type(value).__name__}"
+                message = f"{entry.name} cannot be {shown}. {error}"
                 raise InputError(message, (entry.name,)) from None
             object.__setattr__(self, entry.name, parsed)
 
@@ -196,7 +197,7 @@ class SceneOptions(Options):
         "LIST",
     )
     nodata: float | str | None = option(
-        _nodata, "The value that marks missing pixels; none turns fill detection off.", "VALUE|none"
+        _nodata, "The value that marks missing pixels; none ignores tags and fill.", "VALUE|none"
     )
     scale: tuple[float, ...] | None = option(
         _list_of(_scale), "Physical value = stored × scale + offset. One, or one per band.", "LIST"

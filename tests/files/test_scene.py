@@ -3,6 +3,7 @@ import pickle
 import warnings
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -15,8 +16,10 @@ from rasterio.env import get_gdal_config
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
+import bayesmap
 from bayesmap.errors import EmptyError, InputError, WorkError
 from bayesmap.files import handles
+from bayesmap.files.reading import fill, tiles
 from bayesmap.files.scene import open_aligned, open_scene
 from bayesmap.options import SceneOptions
 from bayesmap.theory.bands import Inputs, name_bands
@@ -65,9 +68,17 @@ def test_the_lowest_float_is_nodata_however_it_was_rounded(write, tag):
 def test_the_nodata_option_replaces_the_tag(write):
     path = write(np.uint8([[0, 7, 9]]), nodata=0)
     assert read_all(path, nodata=7).valid.tolist() == [[True, False, True]]
-    assert read_all(path, nodata="none").valid.tolist() == [[False, True, True]]
+    assert read_all(path, nodata="none").valid.all()
     with pytest.raises(InputError, match="uint8"):
         read_all(path, nodata=-9999)
+
+
+def test_a_transparent_colour_takes_every_band(write):
+    path = write(
+        np.uint8([[[0, 255, 9]], [[0, 0, 9]], [[0, 0, 9]]]), "a.png", driver="PNG", nodata=0
+    )
+    assert read_all(path).valid.tolist() == [[False, True, True]]
+    assert read_all(path, nodata=9).valid.tolist() == [[True, True, False]]
 
 
 def test_a_mask_and_a_nodata_value_both_count(write):
@@ -105,6 +116,31 @@ def test_undeclared_fill(write, bands, value):
     assert (scene.valid == ~outside).all()
     assert "fill" in scene.notes
     assert read_all(write(pixels), nodata="none").valid.all()
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_patch_of_fill_far_from_the_corners_of_a_large_scene(write, tmp_path, monkeypatch, turns):
+    monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
+    labels = np.repeat(np.uint8([1, 2]), 160)[:, None].repeat(320, 1)
+    pixels = noise((3, 320, 320)) + labels * np.uint16(500)
+    np.rot90(pixels, turns, (1, 2))[:, :3, 150:160] = 0
+    path = write(pixels, block=64)
+    assert (~read_all(path).valid).sum() == 30
+    model = bayesmap.train(path, training=write(labels, "labels.tif"))
+    assert sum(each.samples for each in model.classes) == labels.size - 30
+    assert bayesmap.classify(path, model, tmp_path / "map.tif").nodata == 30
+    split = bayesmap.threshold(path, bands="1")
+    assert sum(each.pixels for each in split.classes) == labels.size - 30
+
+
+def test_training_areas_over_fill_that_are_far_from_the_edge(write, monkeypatch):
+    monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
+    monkeypatch.setattr(tiles.Scene, "sample", lambda scene, *_: noise((3, 50)))
+    pixels, labels = noise((3, 320, 320)), np.zeros((320, 320), "uint8")
+    pixels[:, :150, 150:160] = 0
+    labels[140:150, 140:160], labels[150:160, 140:160] = 1, 2
+    model = bayesmap.train(write(pixels, block=64), training=write(labels, "labels.tif"))
+    assert [each.samples for each in model.classes] == [100, 200]
 
 
 def test_what_is_not_fill(write):
@@ -172,8 +208,19 @@ def test_netcdf_and_hdf5_variables_are_bands(write, tmp_path):
     assert read_all(path).grid.crs == UTM
     assert (read_all(path, bands="Band3,Band1").pixels == pixels[[2, 0]]).all()
     assert (read_all(f'NETCDF:"{path}":Band2').pixels == pixels[1]).all()
+    assert read_all([f"NETCDF:{path}:Band{n}" for n in (2, 1)]).names == ["Band2", "Band1"]
     # netCDF-4 is HDF5, which GDAL shows bottom row first.
     assert (read_all([f'HDF5:"{path}"://Band{n}' for n in (1, 2)]).pixels == pixels[:2, ::-1]).all()
+
+
+def test_a_netcdf_cube_names_its_bands_by_a_coordinate():
+    """As xarray saves DataArray(pixels, {"band": ["nir", "red"]}, ("band", "y", "x"))."""
+    assert read_all(Path(__file__).with_name("cube.nc")).names == ["nir", "red"]
+
+
+def test_polygons_are_no_mask(write):
+    with pytest.raises(InputError, match="--clip"):
+        read_all(write(noise((4, 4))), mask="fields.geojson")
 
 
 # --mask, --clip and --resolution
@@ -367,7 +414,6 @@ def test_odd_rasters_read_as_gdal_reads_them(data, tmp_path):
             indexes = dataset.indexes[: 3 if "RGBA" in path.name else None]
             pixels = dataset.read(indexes)
             valid = dataset.read_masks(indexes).all(axis=0) & np.isfinite(pixels).all(axis=0)
-            valid &= (pixels != dataset.nodata).all(axis=0)  # GDAL asks a PNG for all bands
         assert np.array_equal(scene.pixels, pixels, equal_nan=True), path
         assert (scene.valid == (pixels[0] > 0 if path.name in with_fill else valid)).all(), path
         copy = write_raster(
@@ -381,4 +427,6 @@ def test_odd_rasters_read_as_gdal_reads_them(data, tmp_path):
             },
         )
         assert read_all(copy).grid == scene.grid, path
-    assert (read_all(data / "odd/RGB.nc").pixels == read_raster(data / "odd/RGB.byte.tif")).all()
+    variables = read_all(data / "odd/RGB.nc")  # their transforms differ in the 15th digit
+    assert (variables.pixels == read_raster(data / "odd/RGB.byte.tif")).all()
+    assert not variables.notes

@@ -31,10 +31,14 @@ from bayesmap.theory.bands import Inputs, find_bands
 __all__ = ["Scene", "Tile", "open_aligned", "open_scene"]
 MAX_SIDE = 1 << 22
 """Pixels along a side that --resolution may ask for."""
+_POLYGON_FILES = (".shp", ".geojson", ".kml", ".kmz", ".fgb")
 
 
 def open_scene(
-    source: Source, options: SceneOptions | None = None, inputs: Inputs | None = None
+    source: Source,
+    options: SceneOptions | None = None,
+    inputs: Inputs | None = None,
+    finds_fill: bool = True,
 ) -> Scene:
     """With a model's inputs, the scene's bands are the ones that the model uses, in its order."""
     options = options or SceneOptions()
@@ -55,7 +59,7 @@ def open_scene(
             files.rasters,
             notes=(*offer.notes, *notes, *_cloud_notes(offer, options)),
         )
-        if options.nodata is None and _may_hide_fill(scene, offer):
+        if finds_fill and options.nodata is None and _may_hide_fill(scene, offer):
             scene = _with_fill(scene, _spare_channels(scene, offer, files))
         return replace(scene, masks=tuple(masks), outline=clip.outline)
 
@@ -96,12 +100,14 @@ class _Files:
         return self._placements[raster]
 
     def channel(self, file: BandFile, grid: Grid, override: float | str | None = None) -> Channel:
-        raster = self.open(file.path)
-        declared = (override, raster.nodata[file.index - 1], file.nodata)
-        value = next((value for value in declared if isinstance(value, int | float)), None)
-        nodata = stored_nodata(value, raster.dtypes[file.index - 1])
+        """`override` takes the place of whatever nodata is declared."""
+        raster, at = self.open(file.path), file.index - 1
+        declared = (override, raster.nodata[at], file.nodata)
+        value = next((value for value in declared if value is not None), None)
+        nodata = stored_nodata(None if isinstance(value, str) else value, raster.dtypes[at])
+        mask = None if override is not None and raster.masks_are_nodata[at] else raster.masks[at]
         placement = self.place(file.path, grid)
-        return Channel(file.band, placement, file.index, nodata, mask_alpha(raster))
+        return Channel(file.band, placement, file.index, nodata, mask_alpha(raster), mask)
 
     def mask(self, flags: Flags, grid: Grid) -> FlagMask:
         placement = self.place(flags.path, grid)
@@ -171,7 +177,7 @@ def _calibrated(
 def _lay_out(rasters: Sequence[Raster], options: SceneOptions) -> tuple[Grid, Clip, list[str]]:
     rasters = list(dict.fromkeys(rasters))
     grid, notes = common_grid(rasters), []
-    if len({(raster.grid.shape, raster.grid.transform) for raster in rasters}) > 1:
+    if not all(Placement.of(raster, grid).is_identity for raster in rasters):
         notes.append(
             "The bands were aligned by nearest neighbour on the finest grid, over their "
             f"intersection: {grid.width}×{grid.height} pixels."
@@ -215,6 +221,8 @@ def _flags(offer: Offer, options: SceneOptions, files: _Files) -> list[Flags]:
             raise InputError("--mask-values needs --mask, the raster that holds them.")
         return flags
     path, band = _split_band(options.mask)
+    if path.lower().endswith(_POLYGON_FILES):
+        raise InputError(f"--mask takes a raster, not {path}. For polygons to keep, use --clip.")
     mask = read_offer(path, files.open)
     if band is None and len(mask.bands) > 1:
         raise InputError(f"The mask {path} has {len(mask.bands)} bands. Choose one, as in FILE:1.")
@@ -264,12 +272,14 @@ def _spare_channels(scene: Scene, offer: Offer, files: _Files) -> tuple[Channel,
 
 
 def _with_fill(scene: Scene, spare: tuple[Channel, ...]) -> Scene:
-    fill = find_fill(replace(scene, channels=scene.channels + spare))
+    fill, suspects = find_fill(replace(scene, channels=scene.channels + spare))
     if spare and not fill:  # the other bands may be flags, which hold something else there
-        fill, spare = find_fill(scene), ()
+        (fill, suspects), spare = find_fill(scene), ()
     notes = [
         f"Pixels that are {value:g} in every band run along the edge, so they were taken as "
         "fill; --nodata none keeps them."
         for value in fill
     ]
-    return replace(scene, fill=fill, witnesses=spare if fill else (), notes=(*scene.notes, *notes))
+    return replace(
+        scene, fill=fill, suspects=suspects, witnesses=spare, notes=(*scene.notes, *notes)
+    )

@@ -27,6 +27,8 @@ from bayesmap.theory.sensors import band_token, is_sensor_band
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _RASTER = re.compile(r"\.(?:g?tiff?|jp2|img|vrt|png|jpe?g|nc|h5)$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(?:\.SAFE)?(?:\.tar)?(?:\.[a-z][a-z\d]{0,6})?$", re.IGNORECASE)
+_UNQUOTED = re.compile(r'^(NETCDF|HDF5):([^":]+):', re.IGNORECASE)
+"""What is left of NETCDF:"scene.nc":red once a shell has taken the quotes."""
 _ADDED_SIDECARS = (".aux.xml", ".msk", ".hdr")
 _REPLACING_SIDECARS = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", ".RPB", ".rpb")
 
@@ -38,7 +40,7 @@ def paths_of(source: Source) -> list[str]:
     paths = [os.fspath(path) for path in given]
     if not all(path and "\0" not in path for path in paths):
         raise InputError("A scene's file name is empty or holds a null character.")
-    return paths
+    return [_UNQUOTED.sub(r'\1:"\2":', path) for path in paths]
 
 
 def read_offer(

@@ -20,7 +20,6 @@ from bayesmap.files.handles import open_dataset
 from bayesmap.files.labels import check_class_count, check_id
 from bayesmap.files.maps import NOT_CLASSES_TAG, read_legend
 from bayesmap.files.scene import Scene, Tile, open_scene
-from bayesmap.options import SceneOptions
 from bayesmap.theory.decision import Outcome
 from bayesmap.theory.palette import colored
 from bayesmap.tiling.windows import plan_windows
@@ -94,7 +93,7 @@ def open_class_map(path: str | os.PathLike[str]) -> Iterator[ClassMap]:
         raise InputError(f"A {type(path).__name__} is not a map. Give its file; or give model=.")
     name = redact(os.fspath(path))
     # A class along the edge is no fill, so only what the file declares is nodata.
-    with open_scene(path, SceneOptions(nodata="none")) as scene:
+    with open_scene(path, finds_fill=False) as scene:
         if len(scene.bands) != 1:
             raise InputError(
                 f"{name} has {len(scene.bands)} bands, but a class map has one. "

@@ -17,6 +17,7 @@ from bayesmap.arrays.model import Model
 from bayesmap.errors import InputError
 from bayesmap.files.maps import NOT_CLASSES_TAG, Legend, layer_path
 from bayesmap.files.publishing import PathLike
+from bayesmap.files.reading.fill import rechecking_fill
 from bayesmap.files.scene import Scene, open_scene
 from bayesmap.files.sources import Source
 from bayesmap.options import (
@@ -78,6 +79,7 @@ class WindowClassifier:
         return Labelled(decided.labels, decided.layers, tile.pixels)
 
 
+@rechecking_fill
 def classify(
     scene: Source,
     model: Model | PathLike | None = None,

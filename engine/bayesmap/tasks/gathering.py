@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from bayesmap.files.areas import Areas, Cover, Shapes
 from bayesmap.files.labels import check_class_count
+from bayesmap.files.reading.fill import watch_pixels
 from bayesmap.files.scene import Scene
 from bayesmap.options import RunOptions
 from bayesmap.tasks.tally import Batch, Tally, band_units
@@ -180,6 +181,8 @@ def read_pixels(
         pixels[:, at] = tile.pixels.reshape(len(pixels), -1).take(cells, axis=1)
         if tile.valid is not None:
             valid[at] = tile.valid.take(cells)
+    if scene.suspects:
+        watch_pixels(scene, pixels[:, valid])
     return pixels, valid
 
 

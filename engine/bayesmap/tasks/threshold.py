@@ -19,6 +19,7 @@ from bayesmap.arrays.measure import Cutter, Measure
 from bayesmap.errors import EmptyError, InputError
 from bayesmap.files.maps import Legend
 from bayesmap.files.publishing import Publication
+from bayesmap.files.reading.fill import rechecking_fill
 from bayesmap.files.scene import open_scene
 from bayesmap.options import (
     OutputOptions,
@@ -89,6 +90,7 @@ class ThresholdSummary(Displayed):
         }
 
 
+@rechecking_fill
 def threshold(
     scene: Any, output: str | os.PathLike[str] | None = None, **keywords: Any
 ) -> ThresholdSummary:

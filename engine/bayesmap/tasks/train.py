@@ -13,6 +13,7 @@ import numpy as np
 from bayesmap.arrays.decider import Decider
 from bayesmap.arrays.model import Model
 from bayesmap.files.config import read_config
+from bayesmap.files.reading.fill import rechecking_fill
 from bayesmap.options import RunOptions, SceneOptions, TrainingOptions, refuse_unknown
 from bayesmap.tasks.fit import SAMPLE_PIXELS, coverage
 from bayesmap.tasks.gathering import LabelledScene
@@ -39,6 +40,7 @@ def train(scene: Any = None, training: Any = None, **keywords: Any) -> Model:
     return fit_model(scene, training, **keywords).model
 
 
+@rechecking_fill
 def fit_model(
     scene: Any = None, training: Any = None, *, scenes: Any = None, **keywords: Any
 ) -> TrainingSummary:

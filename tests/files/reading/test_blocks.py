@@ -96,18 +96,11 @@ def test_the_cache_is_bounded_and_emptied_on_closing(tmp_path, decoded, monkeypa
     assert blocks.shared_blocks._size == 0
 
 
-@pytest.mark.parametrize(("nodata", "most"), [(0, 0), (None, 14)])
+@pytest.mark.parametrize(("nodata", "most"), [(0, 0), (None, 8)])
 def test_looking_for_fill_costs_few_blocks(tmp_path, decoded, nodata, most):
     path = write_raster(tmp_path / "a.tif", noise((2560, 2560), "uint8"), block=256, nodata=nodata)
-    open_scene(path).close()
+    fill.rechecking_fill(open_scene)(path).close()
     assert len(decoded) <= most
-
-
-def test_fill_away_from_the_corners_of_a_large_scene(tmp_path, decoded):
-    pixels = noise((3, 1280, 1280), "uint8")
-    pixels[:, 300:900, :700] = 0
-    with open_scene(write_raster(tmp_path / "a.tif", pixels, block=128)) as scene:
-        assert scene.fill == (0,)
 
 
 def test_a_sample_is_spread_repeatable_and_from_few_blocks(tmp_path, decoded):

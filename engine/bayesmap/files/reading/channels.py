@@ -28,6 +28,8 @@ class Channel:
     nodata: float | None = None
     alpha: int | None = None
     """The raster's band that masks this one."""
+    mask: int | None = None
+    """The raster's band whose GDAL mask applies to this one."""
 
     @property
     def dtype(self) -> np.dtype:

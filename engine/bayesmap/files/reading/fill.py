@@ -1,45 +1,93 @@
-"""Finding the fill around a scene whose file does not declare it."""
+"""Finding the fill around a scene whose file does not declare it.
+
+To decode the whole edge of a large scene in advance would add a sixth to a pass, or for strips
+double it. So its corners are searched, and the pass itself watches the rest of the edge.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar, copy_context
+from functools import wraps
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
 
+from bayesmap.errors import BayesmapError
 from bayesmap.files.reading.blocks import browsing
 from bayesmap.files.reading.sampling import WHOLE_BELOW_BYTES
 
 if TYPE_CHECKING:
     from bayesmap.files.reading.tiles import Scene
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 RUN = 8
 """Pixels in a row along the edge that mark a value as fill."""
 TELLING_BANDS = 3
 """From this many bands, a real pixel is hardly ever at the same extreme in all of them."""
+_is_watching = ContextVar("is_watching", default=False)
+
+
+class Fill(NamedTuple):
+    values: tuple[float, ...]
+    suspects: tuple[float, ...] = ()
+    """Those that may yet run along a part of the edge that was not searched."""
+
+
+class LateFillError(BayesmapError):
+    """A pass has met fill that the search of the corners missed."""
+
+
+def rechecking_fill(task: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Let a task skip the search of a long edge, and start again with it if it meets fill there."""
+
+    @wraps(task)
+    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        context = copy_context()
+        context.run(_is_watching.set, True)
+        try:
+            return context.run(task, *arguments, **keywords)
+        except LateFillError:
+            context.run(_is_watching.set, False)
+        return context.run(task, *arguments, **keywords)
+
+    return run
+
+
+def watch_edges(scene: Scene, window: Window, pixels: np.ndarray) -> None:
+    (top, bottom), (left, right) = window.toranges()
+    sides = pixels[:, 0], pixels[:, -1], pixels[:, :, 0], pixels[:, :, -1]
+    are_edges = top == 0, bottom == scene.grid.height, left == 0, right == scene.grid.width
+    if _runs(compress(sides, are_edges), scene.suspects):
+        raise LateFillError(scene.name)
+
+
+def watch_pixels(scene: Scene, pixels: np.ndarray) -> None:
+    """For work that may never reach the edge: any of its (bands, n) pixels could be fill."""
+    if any((pixels == value).all(axis=0).any() for value in scene.suspects):
+        raise LateFillError(scene.name)
 
 
 @browsing()
-def find_fill(scene: Scene) -> tuple[float, ...]:
+def find_fill(scene: Scene) -> Fill:
     """The values that are fill where every band holds them. The scene has no masks."""
     limits = np.finfo(scene.dtype) if scene.dtype.kind == "f" else np.iinfo(scene.dtype)
     candidates = [0, np.array(limits.max, scene.dtype).item()]
     size = math.prod(scene.grid.shape) * len(scene.bands) * scene.dtype.itemsize
+    is_partial = size > WHOLE_BELOW_BYTES and _is_watching.get()
     if size <= WHOLE_BELOW_BYTES:
-        found = _runs(iter([_rim(scene.read(scene.grid.window).pixels)]), candidates)
-    elif size <= 4 * WHOLE_BELOW_BYTES:
-        found = _runs(_edges(scene), candidates)
-    elif not (found := _runs(_edges(scene, per_side=2), candidates)):
-        # Fill nearly always takes a corner. The other edges are read only if a sample suggests it.
-        sample = scene.sample(4096)
-        suspects = [value for value in candidates if (sample == value).all(axis=0).any()]
-        found = _runs(_edges(scene), suspects)
+        found = _runs([_rim(scene.read(scene.grid.window).pixels)], candidates)
+    else:
+        found = _runs(_edges(scene, per_side=2 if is_partial else None), candidates)
+    suspects = [value for value in candidates if is_partial and value not in found]
     if found and len(scene.bands) < TELLING_BANDS:
         sample = scene.sample(1 << 16)
         found = [value for value in found if _stands_apart(sample, value)]
-    return tuple(found)
+    return Fill(tuple(found), tuple(suspects))
 
 
 def _rim(pixels: np.ndarray) -> np.ndarray:
@@ -66,9 +114,9 @@ def _stretches(length: int, step: int, count: int | None) -> list[tuple[int, int
     return [(starts[at], min(step, length - starts[at])) for at in chosen]
 
 
-def _runs(edges: Iterator[np.ndarray], candidates: list[float]) -> list[float]:
+def _runs(edges: Iterable[np.ndarray], candidates: Sequence[float]) -> list[float]:
     found: set[float] = set()
-    for edge in edges if candidates else ():
+    for edge in edges:
         for value in candidates:
             if b"\1" * RUN in (edge == value).all(axis=0).tobytes():
                 found.add(value)

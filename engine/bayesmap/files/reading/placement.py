@@ -51,6 +51,10 @@ class Placement:
         return cls(raster, grid, _snapped(_compose(~own.transform, grid.transform)))
 
     @property
+    def is_identity(self) -> bool:
+        return self.mapping == IDENTITY and self.raster.grid.shape == self.grid.shape
+
+    @property
     def is_upright(self) -> bool:
         return self.mapping is not None and self.mapping.b == self.mapping.d == 0
 

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 DIRECT_FROM_BYTES = 32 << 20
 """Below this, importing the direct TIFF reader would take longer than it saves."""
 _SMALL_BLOCK_BYTES = 128 << 10
+_TRANSPARENT_COLOUR = {MaskFlags.per_dataset, MaskFlags.nodata}
+"""As in a PNG, a pixel is missing only if every band holds its value."""
 _LIVE = ("_pool", "_finalizer", "_lock", "_direct")
 
 
@@ -84,12 +86,17 @@ class Raster:
             raise InputError(f"{self.path} holds complex numbers. Take their amplitude first.")
         self.dtypes = tuple(map(np.dtype, dataset.dtypes))
         self.block_shape: tuple[int, int] = dataset.block_shapes[0] if self.count else (1, 1)
-        self.descriptions: tuple[str | None, ...] = dataset.descriptions
+        self.descriptions = _descriptions(dataset)
         self.colours: tuple[ColorInterp, ...] = dataset.colorinterp
         self.scales: tuple[float, ...] = dataset.scales
         self.offsets: tuple[float, ...] = dataset.offsets
-        self.nodata: tuple[float | None, ...] = dataset.nodatavals
-        self.masks = tuple(map(self._mask_band, dataset.indexes, dataset.mask_flag_enums))
+        flags = dataset.mask_flag_enums
+        self.nodata: tuple[float | None, ...] = tuple(
+            None if _TRANSPARENT_COLOUR.issubset(own) else value
+            for value, own in zip(dataset.nodatavals, flags, strict=True)
+        )
+        self.masks = tuple(map(self._mask_band, dataset.indexes, flags))
+        self.masks_are_nodata = tuple(MaskFlags.nodata in own for own in flags)
         if self.driver == "ENVI":
             self._check_length(dataset)
 
@@ -214,6 +221,15 @@ class Raster:
             advice = "Try again" if is_remote(self.path) else "It may be truncated or damaged"
             message = f"Cannot read {self.path}: {cause(error, self.path)}. {advice}."
             raise WorkError(message) from None
+
+
+def _descriptions(dataset: Any) -> tuple[str | None, ...]:
+    """A netCDF cube names its bands by a coordinate of text, as xarray writes it."""
+    tags = dataset.tags() if dataset.driver == "netCDF" else {}
+    dimension = tags.get("NETCDF_DIM_EXTRA", "").strip("{}")
+    labels = tags.get(f"NETCDF_DIM_{dimension}_VALUES", "").strip("{}").split(",")
+    are_names = len(labels) == dataset.count and all(label[:1].isalpha() for label in labels)
+    return tuple(labels) if are_names else dataset.descriptions
 
 
 def _release(pool: Pool, direct: list[TiffReader | None]) -> None:

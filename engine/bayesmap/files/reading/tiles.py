@@ -15,7 +15,7 @@ from bayesmap.errors import redact
 from bayesmap.files.grid import Grid
 from bayesmap.files.reading.channels import Channel, common_blocks, extreme_near, read_channels
 from bayesmap.files.reading.clipping import Outline
-from bayesmap.files.reading.fill import TELLING_BANDS
+from bayesmap.files.reading.fill import TELLING_BANDS, watch_edges
 from bayesmap.files.reading.masks import Mask, StoredMask
 from bayesmap.files.reading.raster import Raster
 from bayesmap.files.reading.sampling import sample_scene
@@ -45,6 +45,8 @@ class Scene:
     masks: tuple[Mask, ...] = ()
     outline: Outline | None = None
     fill: tuple[float, ...] = ()
+    suspects: tuple[float, ...] = ()
+    """Values that stop a pass if it finds them running along the edge."""
     witnesses: tuple[Channel, ...] = ()
     """Other bands that must hold the fill too, where too few are read to tell it by."""
     notes: tuple[str, ...] = ()
@@ -116,6 +118,8 @@ class Scene:
             pixels[...] = 0
             return Tile(pixels, np.zeros(pixels.shape[1:], bool))
         masks += read_channels(self.channels, window, pixels)
+        if self.suspects:
+            watch_edges(self, window, pixels)
         masks += [valid_pixels(pixels, markers) for markers in self._markers]
         masks += [self._is_not_fill(window, pixels, value) for value in self.fill]
         masks = [mask for mask in masks if not mask.all()]
@@ -128,9 +132,7 @@ class Scene:
     @cached_property
     def _all_masks(self) -> tuple[Mask, ...]:
         stored = (
-            StoredMask(channel.placement, index)
-            for channel in self.channels
-            if (index := channel.placement.raster.masks[channel.index - 1])
+            StoredMask(channel.placement, channel.mask) for channel in self.channels if channel.mask
         )
         return (*self.masks, *dict.fromkeys(stored))
 
