@@ -4,9 +4,10 @@ from rasterio.transform import Affine
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from bayesmap import InputError, classify
+from bayesmap import InputError, Model, classify
 from bayesmap.theory.decision import Outcome, Reject
 from support.mapped import NAMES, drawn_pixels, scipy_joint, scipy_map, three_classes, write_scene
+from support.normal_models import normal_model
 from support.rasters import read_raster, write_raster
 
 MODEL = three_classes(priors=(0.5, 0.2, 0.3))
@@ -27,6 +28,16 @@ def expected(priors):
 @pytest.mark.parametrize("nodata", [None, 0])
 def test_a_prior_of_zero_rules_a_class_out(tmp_path, nodata):
     assert np.array_equal(mapped(tmp_path, PRIORS, nodata=nodata), expected(PRIORS))
+
+
+def test_the_fourth_class_of_a_byte_prior_map_is_not_taken_for_alpha(tmp_path):
+    ids = np.random.default_rng(0).integers(1, 5, (20, 20))
+    certain = (ids == np.arange(1, 5)[:, None, None]).astype(np.uint8)
+    path = write_raster(tmp_path / "priors.tif", certain, photometric="RGB", alpha="YES")
+    model = Model(normal_model(*[(mean, 1) for mean in range(4)]))
+    scene = write_raster(tmp_path / "scene.tif", np.ones(ids.shape, np.float32))
+    classify(scene, model, tmp_path / "map.tif", prior_map=path)
+    assert np.array_equal(read_raster(tmp_path / "map.tif")[0], ids)
 
 
 def test_bands_are_matched_by_name_and_scaled(tmp_path):

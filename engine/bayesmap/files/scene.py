@@ -13,7 +13,7 @@ from pathlib import Path
 from bayesmap.errors import InputError, redact
 from bayesmap.files.grid import Grid
 from bayesmap.files.handles import is_remote
-from bayesmap.files.reading.alpha import mask_alpha
+from bayesmap.files.reading.alpha import mask_alpha, without_alpha
 from bayesmap.files.reading.channels import Channel, common_grid, stored_nodata
 from bayesmap.files.reading.clipping import Clip, clip_grid
 from bayesmap.files.reading.fill import TELLING_BANDS, find_fill
@@ -64,10 +64,13 @@ def open_scene(
         return replace(scene, masks=tuple(masks), outline=clip.outline)
 
 
-def open_aligned(path: str | os.PathLike[str], grid: Grid) -> Scene:
-    """Another raster on this grid, by nearest neighbour. Pixels beyond its extent are invalid."""
+def open_aligned(path: str | os.PathLike[str], grid: Grid, count: int | None = None) -> Scene:
+    """Another raster on this grid, by nearest neighbour. Pixels beyond its extent are invalid.
+
+    `count` is the number of bands expected, if it is known.
+    """
     with _opening() as files:
-        offer = read_offer(path, files.open)
+        offer = read_offer(path, lambda name: without_alpha(files.open(name), count))
         channels = tuple(files.channel(offer.bands[at], grid) for at in offer.default)
         bands = tuple(file.band for file in offer.bands)
         notes = []

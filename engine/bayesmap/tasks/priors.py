@@ -74,14 +74,15 @@ class PriorMap:
 
 @contextlib.contextmanager
 def open_prior_map(path: str, grid: Grid, spec: ModelSpec) -> Iterator[PriorMap]:
-    with open_aligned(path, grid) as raster:
+    with open_aligned(path, grid, len(spec.classes)) as raster:
         order = _class_bands(path, [band.name for band in raster.bands], spec)
         # A prior of 0 rules a class out, even in a file that calls 0 nodata.
         channels = [replace(each, nodata=each.nodata or None) for each in raster.channels]
         chosen = replace(raster, channels=tuple(channels)).select(order)
         if not chosen.sample(1).size:
             raise InputError(
-                f"The prior map {path} has no value over the scene. Check its extent and CRS."
+                f"The prior map {path} has no value over the scene. Check its extent and CRS, "
+                "and that it gives a class 0, not nodata, to rule it out."
             )
         yield PriorMap(chosen, spec.priors)
 

@@ -24,6 +24,13 @@ def mask_alpha(raster: Raster) -> int | None:
     return _verdicts[raster]
 
 
+def without_alpha(raster: Raster, bands: int | None) -> Raster:
+    """A raster that is known to need all its `bands` has no mask among them, whatever its tags."""
+    if raster.count == bands:
+        _verdicts[raster] = None
+    return raster
+
+
 @browsing()
 def _is_continuous(raster: Raster, index: int) -> bool:
     """A mask is mostly clear or fully opaque, though a feathered edge may lie between."""
