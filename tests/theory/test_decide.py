@@ -43,6 +43,12 @@ def test_ties_tiny_values_logarithms_and_priors_per_observation():
     assert decide(np.ones((2, 0))).action.shape == (0,)
 
 
+def test_exact_ties_go_to_the_first_action_whatever_the_rounding():
+    a, b = np.mgrid[1:40, 1:40]
+    assert not decide([a * b, a], [np.ones_like(b), b]).action.any()
+    assert not decide([6 * a, 7 * a], [[[7]], [[1]]], CELL_LOSSES).action.any()
+
+
 def test_neyman_pearson_on_counts_uses_the_textbook_critical_value():
     counts = np.arange(400)
     table = stats.poisson.pmf(counts, [[3], [8]])
@@ -64,6 +70,7 @@ def test_minimax_on_a_grid_equalises_the_errors_whatever_the_priors():
     [
         (([0.2, -1],), {}, "not negative"),
         (([0.2, np.nan],), {}, "finite"),
+        ((np.ma.masked_equal([2, 9], 9),), {}, "missing"),
         (([[1, 0], [1, 0]],), {}, r"at \[1\].*log=True"),
         ((0.5,), {}, "one likelihood per class"),
         ((["a", "b"],), {}, "must be numbers"),

@@ -14,6 +14,7 @@ from bayesmap.theory.densities import log_of, log_sum_exp
 from bayesmap.theory.gaussian import Floats, numbers
 
 REJECTED = -1
+_TIE = 2.0**-46
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +71,9 @@ def decide(
     risks = costs @ posteriors
 
     if rule == "min-error" or (rule == "min-risk" and losses is None):
-        action = scores.argmax(0)
+        action = _first_least(-scores, 1 + np.abs(scores.max(0)))
     elif rule == "min-risk":
-        action = risks.argmin(0)
+        action = _first_least(risks, np.abs(costs) @ posteriors)
     elif rule == "minimax":
         action = _minimax(_distributions(logs, prior, rule), costs)
     else:
@@ -85,6 +86,11 @@ def decide(
         risks.reshape(len(costs), *shape),
         action.reshape(shape) if shape else int(action[0]),
     )
+
+
+def _first_least(values: Floats, sizes: Floats) -> NDArray[np.intp]:
+    """Rounding, which goes with the `sizes` of the terms, must not break an exact tie."""
+    return (values <= values.min(0) + _TIE * sizes).argmax(0)
 
 
 def _minimax(logs: Floats, costs: Floats) -> NDArray[np.intp]:
@@ -120,7 +126,8 @@ def _log_likelihoods(likelihoods: ArrayLike, log: bool) -> Floats:
         raise InputError("Give one likelihood per class, along the first axis.")
     if not (values < np.inf).all() or (not log and (values < 0).any()):
         raise InputError(
-            "Likelihoods must be finite and not negative. For logarithms, give log=True."
+            "Likelihoods must be finite and not negative. Leave out missing observations; for "
+            "logarithms, give log=True."
         )
     return values if log else log_of(values)
 
@@ -128,7 +135,7 @@ def _log_likelihoods(likelihoods: ArrayLike, log: bool) -> Floats:
 def _priors(priors: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
     """(classes, 1) or (classes, n)."""
     values = np.ones(shape[0]) if priors is None else numbers(priors, "priors")
-    if values.shape not in (shape[:1], shape):
+    if values.shape not in (shape[:1], shape, (shape[0], *[1] * len(shape[1:]))):
         raise InputError(
             f"The priors have shape {values.shape} and the likelihoods {shape}. "
             "Give one prior per class, with classes along the first axis of both."

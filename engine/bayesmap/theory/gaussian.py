@@ -24,8 +24,10 @@ def frozen(values: ArrayLike) -> Floats:
 
 
 def numbers(values: ArrayLike, name: str) -> Floats:
-    """A caller's values as float64, or a refusal that names them."""
+    """A caller's values as float64, with NaN where masked, or a refusal that names them."""
     try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(np.float64).filled(np.nan)
         return np.asarray(values, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"The {name} must be numbers, in rows of one length.", (name,)) from None
