@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from bayesmap import InputError, Model
 from bayesmap.theory.bands import Band, Inputs
 from bayesmap.theory.decision import Loss
-from bayesmap.theory.spec import Projection
+from bayesmap.theory.spec import Calibration, Projection
 from bayesmap.theory.surfaces import surface
 from support.normal_models import normal_model, random_classes, scipy_log_densities
 
@@ -36,7 +36,8 @@ def test_the_quadric_is_the_difference_of_the_discriminants_over_the_bands():
     ],
 )
 def test_the_surface_by_rule_parts_the_map(decision):
-    model = Model(normal_model((0, 1), (2, 3), priors=[9, 1], **decision))
+    spec = normal_model((0, 1), (2, 3), priors=[9, 1], **decision)
+    model = Model(replace(spec, calibration=Calibration(1.2)))
     points = np.linspace(-9, 9, 999)[None]
     assert np.array_equal(
         model.surface("a", "b", by_rule=True)(points) > 0, model.predict(points) == 1

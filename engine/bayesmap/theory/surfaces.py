@@ -73,7 +73,8 @@ def _rule_odds(spec: ModelSpec, one: Signature, other: Signature) -> float:
             f"The rule draws no surface between '{one.name}' and '{other.name}': one has no "
             "weight, or mistaking it for the other costs nothing extra. Leave out by_rule."
         )
-    return float((logs + np.log(regrets)) @ [1, -1])
+    temperature = 1 if spec.decision.needs_weights else spec.calibration.temperature
+    return float((logs + temperature * np.log(regrets)) @ [1, -1])
 
 
 def log_odds(first: ArrayLike, second: ArrayLike) -> Floats:
