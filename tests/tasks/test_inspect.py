@@ -135,6 +135,14 @@ def test_the_kernel_holds_small_levels_and_those_of_far_classes(classes, level):
     assert result.false_alarm_rate == pytest.approx(level, rel=0.02)
 
 
+@pytest.mark.parametrize("bands", [1, 2])
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_copy_of_the_target_in_the_background_does_not_break_the_level(bands, others):
+    classes = [(np.full(bands, mean), np.eye(bands)) for mean in [0, 0] + [60] * others]
+    spec = normal_model(*classes, rule="neyman-pearson", target="a", false_alarm=0.1)
+    assert bayesmap.inspect(bayesmap.Model(spec)).false_alarm_rate <= 0.1
+
+
 def test_the_result_is_repeatable_plain_json_and_names_what_is_never_decided():
     spec = normal_model(*random_classes(2, 3, 2), priors=[1, 1, 0])
     result = bayesmap.inspect(spec)

@@ -84,4 +84,5 @@ def false_alarm_rate(
     pilot = np.array([masses @ (labels == target) for labels, masses in sampler.sample(rule)])
     alarms = [masses * (labels == target) for labels, masses in sampler.sample(rule, pilot)]
     variance = sum(len(terms) * terms.var() for terms in alarms)
-    return Estimate(float(sum(terms.sum() for terms in alarms)), float(np.sqrt(variance)))
+    rate = min(float(sum(terms.sum() for terms in alarms)), 1.0)
+    return Estimate(rate, float(np.sqrt(variance)))

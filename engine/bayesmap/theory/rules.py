@@ -35,9 +35,21 @@ def _neyman_pearson(spec: ModelSpec) -> Floats:
     search = _threshold_on_line if spec.dimensions == 1 else _threshold_on_sample
     threshold = search(spec, tails.detection_statistic(spec), float(spec.decision.false_alarm or 0))
     logs = log_of(shares)
-    # A target that equals its background has one ratio everywhere; rounding must not pass it.
-    logs[target] = -threshold - 1e-14 * (1 + abs(threshold))
+    # Where the background holds a copy of the target, the ratio is level over a whole region. The
+    # threshold must clear it by more than the kernel takes for a tie.
+    margin = 1e-9 if _has_twin(spec, target) else 1e-14
+    logs[target] = -threshold - margin * (1 + abs(threshold))
     return logs
+
+
+def _has_twin(spec: ModelSpec, target: int) -> bool:
+    own = [part.gaussian for part in spec.classes[target].components]
+    copies = sum(
+        np.array_equal(a.mean, b.mean) and np.array_equal(a.covariance, b.covariance)
+        for a in own
+        for b in spec.gaussians
+    )
+    return copies > len(own)
 
 
 def _threshold_on_line(spec: ModelSpec, ratio: Callable[[Floats], Floats], level: float) -> float:
