@@ -58,7 +58,7 @@ def bin_of(value: Any, binning: tuple) -> int32:
 
 def count_binned(values: NDArray, valid: Valid, floor: Any, binning: tuple) -> Counts:
     counts = np.zeros(NO_BIN + 1, np.int64)
-    scratch = np.empty(512, np.uint16), np.empty(counts.size, np.uint32)
+    scratch = np.empty(65536, np.uint16), np.empty(counts.size, np.uint32)
     _add_binned(values, valid, floor, binning, *scratch, counts)
     counts[NO_BIN] = 0
     return counts

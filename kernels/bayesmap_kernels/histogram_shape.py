@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from bayesmap_kernels.compiling import inlined, kernel
 from bayesmap_kernels.histogram import Counts
 from bayesmap_kernels.histogram_splits import Floats, Positions
+
+_DOUBT = 1.25  # 2.5 standard errors: that of the square root of a count is 1/2
+_WIDEST = 40
 
 
 @kernel
@@ -76,10 +76,10 @@ def deepest_valley(
 ) -> tuple[float, float]:
     """The density in a valley as a share of the lower peak beside it, and where the valley is.
 
-    Every span of groups is tried as a valley, and as a peak if it has `least` pixels. Peaks are
-    lowered and valleys raised by what chance and the rounding of values could explain, so a share
-    under 1 is no accident. Values are `step` apart, or as their neighbours are if it is negative.
-    scratch is (5, groups).
+    Every span of up to _WIDEST groups is tried as a valley, and as a peak if it has `least` pixels.
+    Peaks are lowered and valleys raised by what chance and the rounding of values could explain, so
+    a share under 1 is no accident. Values are `step` apart, or as their neighbours are if it is
+    negative. scratch is (5, groups).
     """
     groups = ends.size - 1
     lows, highs, slack, left, right = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
@@ -88,7 +88,7 @@ def deepest_valley(
         slack[one] = 2 * (step if step >= 0 else _spacing(values, ends[one]))
         left[one] = right[one] = 0.0
     for first in range(groups):
-        for last in range(first, groups):
+        for last in range(first, min(first + _WIDEST, groups)):
             pixels = sums[ends[last + 1], 0] - sums[ends[first], 0]
             if pixels >= least:
                 width = highs[last] - lows[first] + max(slack[first], slack[last])
@@ -100,7 +100,7 @@ def deepest_valley(
         right[-1 - one] = max(right[-1 - one], right[-one])
     depth, place = math.inf, math.nan
     for before in range(groups - 1):
-        for after in range(before + 1, groups):
+        for after in range(before + 1, min(before + _WIDEST, groups)):
             pixels = sums[ends[after], 0] - sums[ends[before + 1], 0]
             room = lows[after] - highs[before] - max(slack[before], slack[after])
             expected = room * min(left[before], right[after])
@@ -110,28 +110,3 @@ def deepest_valley(
                 if share < depth:
                     depth, place = share, (highs[before] + lows[after]) / 2
     return depth, place
-
-
-_DOUBT = 1.25  # 2.5 standard errors: that of the square root of a count is 1/2
-
-
-@kernel
-def cell_variances(values: NDArray[np.float64], low: float, high: float, out: Floats) -> None:
-    """values (rows, side, columns, side): each cell's variance, held within low and high.
-
-    NaN is left out, and a cell that is mostly NaN gets 0.
-    """
-    rows, side, columns, _ = values.shape
-    for row in range(rows):
-        for column in range(columns):
-            pixels = total = squares = 0.0
-            for y in range(side):
-                for x in range(side):
-                    value = values[row, y, column, x]
-                    if not math.isnan(value):
-                        share = (min(max(value, low), high) - low) / (high - low)
-                        pixels += 1
-                        total += share
-                        squares += share * share
-            enough = 2 * pixels >= side * side
-            out[row, column] = squares / pixels - (total / pixels) ** 2 if enough else 0.0

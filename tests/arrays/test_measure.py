@@ -129,7 +129,7 @@ def test_decibels(dtype, gain, method):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i2"])
-@pytest.mark.parametrize("means", [(-22, -10), (-6, 9)])
+@pytest.mark.parametrize("means", [(-22, -10), (-6, 9), (30, 42)])
 def test_decibels_of_decibels_are_refused(means, dtype):
     with pytest.raises(InputError, match="in decibels already"):
         threshold(two_modes(dark=(means[0], 2), bright=(means[1], 2)).astype(dtype), db=True)

@@ -34,6 +34,8 @@ ONE_MODE = {
     "gamma curve": lambda r: eight_bits(255 * (r.gamma(3, 6, SHAPE).round() / 255) ** 0.45),
     "clipped": lambda r: eight_bits(r.normal(128, 60, SHAPE)),
     "smooth": lambda r: gaussian_filter(r.normal(size=SHAPE), 3),
+    "noise on a surface": lambda r: r.normal(gaussian_filter(r.normal(0, 12, SHAPE), 5)),
+    "textured speckle": lambda r: r.exponential(np.exp(gaussian_filter(r.normal(0, 7, SHAPE), 5))),
     "with a stray": lambda r: np.r_[r.normal(size=9999), 1e30].reshape(100, 100),
     "constant but for a stray": lambda r: np.r_[np.ones(9999), 1e30].reshape(100, 100),
 }
@@ -112,6 +114,39 @@ def test_a_target_of_one_percent_is_found(name, method):
     pixels = SMALL_TARGETS[name](np.random.default_rng(1), lake)
     result = threshold(pixels, method=method, target="below")
     assert overlap(result.mask(pixels) == 1, lake) > 0.7
+
+
+def single_look(random, target):
+    return random.exponential(np.where(target, 0.006, 0.1))
+
+
+NOISY = {
+    "three sigmas": lambda r, target: r.normal(-3.0 * target).astype(np.float32),
+    "single look": single_look,
+    "single look in dB": lambda r, target: 10 * np.log10(single_look(r, target)),
+}
+
+
+@pytest.mark.parametrize("shape", ["lake", "river"])
+@pytest.mark.parametrize("name", NOISY)
+def test_a_target_in_noise_gets_nearly_the_best_threshold_there_is(name, shape):
+    rows, columns = np.indices((512, 512))
+    target = disc(512, 0.01) if shape == "lake" else abs(rows - 200 - 50 * np.sin(columns / 80)) < 3
+    pixels = NOISY[name](np.random.default_rng(2), target)
+    pixels[::7, :40] = np.nan
+    best = max(overlap(pixels <= cut, target) for cut in np.nanquantile(pixels, np.r_[:0.1:50j]))
+    for method in METHODS:
+        result = threshold(pixels, method=method, target="below")
+        assert overlap(result.mask(pixels) == 1, target) > 0.5 * best
+        assert "multilook" in result.notes[0]
+
+
+def test_a_narrow_mode_at_the_end_of_a_long_tail_is_found():
+    random = np.random.default_rng(0)
+    land = random.normal(random.choice([1900, 3000], 200_000, p=[0.75, 0.25]), 420)
+    shores, water = random.uniform(300, 1500, 5000), random.normal(300, 12, 1200)
+    pixels = np.r_[land, shores, water].clip(260).astype(np.uint16)
+    assert 320 < threshold(pixels).thresholds[0] < 900
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -13,7 +13,7 @@ from bayesmap.errors import InputError
 from bayesmap.tasks.threshold_sources import Source
 from bayesmap.theory.binning import Binning
 from bayesmap.theory.histogram import Histogram
-from bayesmap.theory.parts import Cells
+from bayesmap.theory.parts import Cells, Limits
 from bayesmap_kernels.histogram import Counts
 from bayesmap_kernels.histogram_bins import Valid
 
@@ -49,7 +49,7 @@ def count_scene(source: Source, measure: Measure, device: str) -> Counted:
     return Counted(measure.in_units(histogram), binning, notes)
 
 
-def find_cells(source: Source, measure: Measure, limits: tuple[float, float]) -> Cells:
+def find_cells(source: Source, measure: Measure, limits: Limits) -> Cells:
     return source.merged(partial(_cells, measure, limits), Cells.merged, cells=True)
 
 
@@ -66,12 +66,13 @@ def _count(
 
 def _cells(
     measure: Measure,
-    limits: tuple[float, float],
+    limits: Limits,
     corner: tuple[int, int],
     pixels: np.ndarray,
     valid: Valid,
 ) -> Cells:
-    return Cells.from_tile(measure.values(pixels, valid), corner, limits)
+    plane = pixels[0] if measure.is_stored and not measure.db else measure.values(pixels)
+    return Cells.from_tile(plane, valid, corner, limits)
 
 
 def _check_power(power: Histogram) -> list[str]:
@@ -84,6 +85,15 @@ def _check_power(power: Histogram) -> list[str]:
             f"{negative:.0%} of the values are negative, down to {power.values[0]:.6g}, so they "
             "are not radar power: they seem to be in decibels already. Leave out --db or, if "
             "those values mark missing pixels, give --nodata.",
+            ("db",),
+        )
+    positive = power[power.ends([0.0])[1] :] or power
+    low, high = positive.span(positive.pixels // 100)
+    # Speckle alone spreads power further than this, and so does the contrast of water and land.
+    if 5 < low < high < min(4 * low, 100):
+        raise InputError(
+            f"98% of the values lie from {low:.3g} to {high:.3g}, too narrow a range for radar "
+            "power: they seem to be in decibels already. Leave out --db.",
             ("db",),
         )
     if not (dropped := 1 - power.share_above(0.0)):

@@ -14,11 +14,11 @@ from rasterio.windows import Window
 
 from bayesmap.arrays.layout import Layout
 from bayesmap.options import RunOptions
-from bayesmap.theory.parts import SIDE
 from bayesmap.tiling.cpus import thread_count
 from bayesmap.tiling.mapping import map_windows
 from bayesmap.tiling.windows import plan_windows
 from bayesmap_kernels.histogram_bins import Valid
+from bayesmap_kernels.histogram_cells import SIDE
 
 if TYPE_CHECKING:
     from bayesmap.files.scene import Scene
@@ -83,10 +83,11 @@ class ArraySource:
     def merged(self, work: Work[Result], merge: Merge[Result], *, cells: bool = False) -> Result:
         # Strips of whole rows are contiguous, so the kernels read the array itself.
         _, height, width = self.pixels.shape
-        most = _STRIP_PIXELS // (8 if cells else 1)
-        columns = min(width, most // min(_round_up(height, SIDE) if cells else height, SIDE))
+        columns = min(
+            width, _STRIP_PIXELS // min(_round_up(height, SIDE) if cells else height, SIDE)
+        )
         columns = _round_up(columns, SIDE)
-        rows = _round_up(most // columns, SIDE)
+        rows = _round_up(_STRIP_PIXELS // columns, SIDE)
         windows = [
             Window(left, top, min(columns, width - left), min(rows, height - top))
             for top in range(0, height, rows)

@@ -52,8 +52,7 @@ class Binning:
     @classmethod
     def for_power(cls, histogram: Histogram, dtype: np.dtype) -> Binning:
         """Bins of at most 0.005 dB, from 66 dB below the median to 96 dB above it."""
-        median = histogram.span((histogram.pixels - 1) // 2)[0]
-        return cls(dtype, 0.0, _power_of_two(median / 2**32, dtype), 13, 0)
+        return cls(dtype, 0.0, _power_of_two(histogram.median / 2**32, dtype), 13, 0)
 
     def widened(self) -> Binning:
         """Coarse bins over 38 orders of magnitude, from which to choose better ones."""

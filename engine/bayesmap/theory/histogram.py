@@ -96,6 +96,17 @@ class Histogram:
     def share_above(self, threshold: float) -> float:
         return 1 - self.sums[self.values.searchsorted(threshold, "right"), 0] / self.pixels
 
+    def shares_above(self, thresholds: Floats) -> Floats:
+        return 1 - self.sums[self.values.searchsorted(thresholds, "right"), 0] / self.pixels
+
+    def ranks(self, values: Floats) -> Floats:
+        """The share of the pixels below each value, with half of those equal to it; NaN stays."""
+        return np.interp(values, self.values, (self.sums[1:, 0] - self.counts / 2) / self.pixels)
+
+    @property
+    def median(self) -> float:
+        return self.span((self.pixels - 1) // 2)[0]
+
     def smaller_share(self, threshold: float) -> float:
         return 0.5 - abs(self.share_above(threshold) - 0.5)
 

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.histogram import Histogram
-from bayesmap.theory.modes import modes_of
-from bayesmap.theory.thresholds import otsu
-from bayesmap.theory.valleys import Valley, find_valley
-from bayesmap_kernels.histogram_shape import cell_variances
+from bayesmap.theory.modes import Mode, modes_of
+from bayesmap.theory.valleys import find_valley
+from bayesmap_kernels.histogram_bins import Valid
+from bayesmap_kernels.histogram_cells import BLOCK, SIDE, cell_variances, split_cells
 
-SIDE = 32
-_KEPT = 256
+_KEPT = 128
+_POOLED = 32
 _LEAST_SHARE = 0.06
-_CLEAR = 0.7
-_DEEP = 0.3
-"""A smooth random surface has clear valleys here and there, but hardly ever a deep one."""
+# One threshold explains 64% of a Gaussian's variance and 75% of an even spread's.
+_LIKELY, _SHARP = 0.8, 0.86
+_CLEAR, _DEEP = 0.7, 0.3
+_CHANCE = 6.5  # median deviations: 4.4 standard ones
 SMALL_SHARE = 0.05
 """A target under this share of the scene may be too small to hold the threshold by itself."""
+
+Limits = tuple[float, float]
+"""Values beyond these count as if at them, so that strays do not decide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +40,23 @@ class Cells:
 
     @classmethod
     def from_tile(
-        cls, values: Floats, corner: tuple[int, int], limits: tuple[float, float]
+        cls, plane: NDArray, valid: Valid, corner: tuple[int, int], limits: Limits
     ) -> Cells:
-        """`limits` bound the values that rank a cell; the corner is a multiple of SIDE."""
-        short = [(0, -size % SIDE) for size in values.shape]
-        padded = np.pad(values, short, constant_values=np.nan)
-        grid = padded.reshape(-1, SIDE, padded.shape[1] // SIDE, SIDE)
-        variances = np.empty(grid.shape[::2])
-        cell_variances(grid, *limits, variances)
-        rows, columns = np.nonzero(variances > 0)
-        places = (rows * SIDE + corner[0] << 32) + columns * SIDE + corner[1]
-        best = _best(variances[rows, columns], places)
-        rows, columns = rows[best], columns[best]
-        cells = grid[rows, :, columns].reshape(-1, SIDE * SIDE)
-        return cls(variances[rows, columns], places[best], cells)
+        """The corner is a multiple of SIDE."""
+        variances = cell_variances(plane, valid, *limits)
+        ranked = variances > 0
+        tops, lefts = (SIDE * index for index in np.nonzero(ranked))
+        places = (tops + corner[0] << 32) + lefts + corner[1]
+        best = _best(variances[ranked], places)
+        values = np.full((best.size, SIDE, SIDE), np.nan)
+        for cell, top, left in zip(values, tops[best].tolist(), lefts[best].tolist(), strict=True):
+            square = np.s_[top : top + SIDE, left : left + SIDE]
+            part = (
+                plane[square] if valid is None else np.where(valid[square], plane[square], np.nan)
+            )
+            cell[: len(part), : part.shape[1]] = part
+        values[np.isinf(values)] = np.nan
+        return cls(variances[ranked][best], places[best], values.reshape(-1, SIDE * SIDE))
 
     def merged(self, other: Cells) -> Cells:
         variances = np.concatenate([self.variances, other.variances])
@@ -58,37 +66,91 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Parts:
-    """What the cells show."""
-
+class Evidence:
     two_modes: bool
-    target: Histogram | None = None
-    """If most cells with two modes lie on the edge of a small target, the pixels of those cells."""
-    edge: float | None = None
-    """The value that best parts that target from the whole scene."""
+    target: float | None = None
+    """Where a small target parts from its background."""
+    parts: Histogram | None = None
+    """The pixels that showed the target, if the whole histogram did not."""
+    in_noise: bool = False
+    """The modes showed only once neighbours were averaged."""
 
 
-def search(cells: Cells, scene: Histogram) -> Parts:
-    histograms = [Histogram.from_values(row, scene.step).without_strays() for row in cells.values]
-    valleys = [find_valley(each, _LEAST_SHARE, _CLEAR) for each in histograms]
-    clear = [(row, valley) for row, valley in zip(cells.values, valleys, strict=True) if valley]
+class _Splits(NamedTuple):
+    """Otsu's split of each cell, the best explained first."""
+
+    cells: NDArray[np.intp]
+    explained: Floats
+    cuts: Floats
+    distinct: Floats
+
+    @classmethod
+    def of(cls, values: Floats, limits: Limits) -> _Splits:
+        found = split_cells(values, *limits, _LEAST_SHARE)
+        order = np.argsort(-found[:, 0], kind="stable")
+        return cls(order, *found[order].T)
+
+
+def search(cells: Cells, scene: Histogram, limits: Limits) -> Evidence:
+    splits = _Splits.of(cells.values, limits)
+    if small := _small_target(cells.values, splits, scene):
+        return small
+    has_edges = _has_edges(cells.values, splits, scene.step)
+    averaged = _target_in_noise(cells.values, scene)
+    return replace(averaged, in_noise=not has_edges) if averaged else Evidence(has_edges)
+
+
+def _small_target(values: Floats, splits: _Splits, scene: Histogram) -> Evidence | None:
+    """A target that most of the cells with two modes lie on the edge of."""
+    likely = splits.explained > _LIKELY
+    above = scene.shares_above(splits.cuts[likely])
     # A lake's shores and a cloud's edges are pooled apart: together they have three modes.
     for low, high in ((0, SMALL_SHARE), (1 - SMALL_SHARE, 1)):
-        rows = [row for row, valley in clear if low < scene.share_above(valley.place) < high]
-        if 2 * len(rows) > len(clear):
-            pooled = Histogram.from_values(np.concatenate(rows), scene.step).without_strays()
-            valley = find_valley(pooled, _LEAST_SHARE, _CLEAR if len(rows) > 2 else _DEEP)
+        rows = splits.cells[likely][(low < above) & (above < high)]
+        if 2 * rows.size > above.size:
+            pooled = Histogram.from_values(values[rows[:_POOLED]], scene.step).without_strays()
+            valley = find_valley(pooled, _LEAST_SHARE, _CLEAR if rows.size > 2 else _DEEP)
             if valley and low < scene.share_above(valley.place) < high:
-                return Parts(True, pooled, _edge(pooled, valley, scene, is_bright=low == 0))
-    return Parts(any(valley.depth < _DEEP for _, valley in clear) or _has_edges(histograms))
+                target = modes_of(pooled.moments(pooled.ends([valley.place])))[low == 0]
+                return Evidence(True, _edge(target, valley.place, scene), pooled)
+    return None
 
 
-def _edge(pooled: Histogram, valley: Valley, scene: Histogram, is_bright: bool) -> float:
-    """The threshold with the fewest errors, given the target's Gaussian from the cells.
+def _target_in_noise(values: Floats, scene: Histogram) -> Evidence | None:
+    """Modes that show once blocks of neighbours are averaged, as in radar speckle.
+
+    The average is of ranks in the scene, which long tails and decibels do not affect.
+    """
+    across = SIDE // BLOCK
+    blocks = values.reshape(-1, across, BLOCK, across, BLOCK).swapaxes(2, 3)
+    # Independent ranks have a variance of 1/12. A smooth surface gains nothing from averaging.
+    spreads = scene.ranks(blocks[:, 0, 0]).var(axis=(1, 2))
+    if np.count_nonzero(spreads > 0.4 / 12) <= np.count_nonzero(spreads >= 0) / 2:
+        return None
+    blocks = blocks.reshape(-1, across**2, BLOCK**2)
+    means = scene.ranks(blocks).mean(axis=2)
+    splits = _Splits.of(means, (0.0, 1.0))
+    # Blocks of a target lie at an end of the ranks. They count if they are too far out for chance,
+    # as a river's are, or if they make a sharp edge, as a lake's do.
+    distances = means - 0.5
+    reach = _CHANCE * np.nanmedian(np.abs(distances))
+    sharp = splits.cells[splits.explained > _SHARP]
+    counted = np.abs(distances) > reach
+    counted[sharp] = True
+    inside = max(counted & (means < 0.15), counted & (means > 0.85), key=np.count_nonzero)
+    if np.count_nonzero(inside) < 8:
+        return Evidence(True) if sharp.size > 1 else None
+    pixels = Histogram.from_values(blocks[inside]).without_strays()
+    (target,) = modes_of(pixels.moments(pixels.ends([])))
+    return Evidence(True, _edge(target, (target.mean + scene.median) / 2, scene), pixels)
+
+
+def _edge(target: Mode, nearest: float, scene: Histogram) -> float:
+    """The threshold with the fewest errors, from `nearest` to the target's mean.
 
     The cells' own valley lies too near the background, of which the scene holds far more.
     """
-    target = modes_of(pooled.moments(pooled.ends([valley.place])))[is_bright]
+    is_bright = target.mean > nearest
 
     def taken(place: float) -> float:
         return scene.share_above(place) if is_bright else 1 - scene.share_above(place)
@@ -99,28 +161,25 @@ def _edge(pooled: Histogram, valley: Valley, scene: Histogram, is_bright: bool) 
 
     # Little of the background reaches the target's far half.
     share = 2 * taken(target.mean)
-    return min(np.linspace(valley.place, target.mean, 64, endpoint=False).tolist(), key=errors)
+    return min(np.linspace(nearest, target.mean, 64, endpoint=False).tolist(), key=errors)
 
 
-def _has_edges(histograms: list[Histogram]) -> bool:
+def _has_edges(values: Floats, splits: _Splits, step: float) -> bool:
     """Whether one threshold explains more of some cells than it can of noise or of a slope.
 
-    It explains 64% of a Gaussian's variance and 75% of an even spread's. This finds print and other
-    thin things, whose blurred edges fill the valley.
+    This finds print and other thin things, whose blurred edges fill the valley.
     """
-    explained = np.array([_explained(each) for each in histograms])
-    return bool((explained > 0.86).any() or (explained > 0.8).sum() > len(histograms) / 10)
-
-
-def _explained(histogram: Histogram) -> float:
-    if len(histogram) < 16:
-        return 0.0
-    dark, bright = otsu(histogram).modes
-    between = dark.weight * bright.weight * (bright.mean - dark.mean) ** 2
-    within = dark.weight * dark.std**2 + bright.weight * bright.std**2
-    return between / (between + within) * (min(dark.weight, bright.weight) >= _LEAST_SHARE)
+    explained = splits.explained[splits.distinct >= 16]
+    if (explained > _SHARP).any() or (explained > _LIKELY).sum() > max(len(values) / 10, 2):
+        return True
+    # A valley still shows in a cell with few values, or with a small or a wide second mode.
+    best = values[splits.cells[:_POOLED]]
+    histograms = (Histogram.from_values(row, step).without_strays() for row in best)
+    return any(find_valley(each, _LEAST_SHARE, _DEEP) for each in histograms)
 
 
 def _best(variances: Floats, places: NDArray[np.int64]) -> NDArray[np.intp]:
     """Ties go by place, so that the choice does not depend on the tiling."""
-    return np.lexsort((places, -variances))[:_KEPT]
+    least = np.partition(variances, -_KEPT)[-_KEPT] if variances.size > _KEPT else 0
+    (among,) = np.nonzero(variances >= least)
+    return among[np.lexsort((places[among], -variances[among]))[:_KEPT]]

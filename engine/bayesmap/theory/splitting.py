@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bayesmap.errors import EmptyError
 from bayesmap.theory import parts, thresholds
 from bayesmap.theory.histogram import Histogram
 from bayesmap.theory.modes import modes_of
-from bayesmap.theory.parts import SMALL_SHARE, Cells
+from bayesmap.theory.parts import SMALL_SHARE, Cells, Evidence, Limits
 from bayesmap.theory.thresholds import Split
-from bayesmap.theory.valleys import Valley, find_narrow_valley, find_shoulder, find_valley
+from bayesmap.theory.valleys import (
+    Valley,
+    find_narrow_valley,
+    find_shoulder,
+    find_small_mode,
+    find_valley,
+)
 
-FindCells = Callable[[tuple[float, float]], Cells]
+FindCells = Callable[[Limits], Cells]
 """Takes the limits of the values that rank cells, and goes through the scene."""
 
 _LEAST_TARGET = 0.003
 _TOO_FEW_TO_TELL = 32
-
-
-@dataclass(frozen=True)
-class _Evidence:
-    two_modes: bool
-    target: float | None = None
-    """Where a small target parts from its background."""
-    parts: Histogram | None = None
-    """The pixels that showed the target, if the whole histogram did not."""
+_IN_NOISE = (
+    "A second mode shows only where neighbouring pixels are averaged. Noise or speckle puts many "
+    "pixels on the wrong side of any threshold, so filter or multilook the band first."
+)
 
 
 def split_scene(
@@ -56,7 +57,7 @@ def split_scene(
     if evidence.target is not None and levels == 2 and not stands:
         kept = kept if evidence.parts is None else _spanning(scene, kept, evidence.parts)
         split = _around_target(split, kept, evidence.target, method)
-    notes = list(split.notes)
+    notes = [_IN_NOISE] if evidence.in_noise else list(split.notes)
     if strays := scene.pixels - kept.pixels:
         notes.append(
             f"{strays:,} stray pixel{'s' * (strays > 1)} outside {kept.values[0]:.6g} to "
@@ -84,21 +85,21 @@ def _refuse_too_few_values(scene: Histogram, name: str, levels: int) -> None:
         )
 
 
-def _look_for_modes(kept: Histogram, scene: Histogram, find_cells: FindCells) -> _Evidence:
+def _look_for_modes(kept: Histogram, scene: Histogram, find_cells: FindCells) -> Evidence:
     """Cheap tests first: only the last goes back to the pixels."""
     if kept.pixels < _TOO_FEW_TO_TELL:
-        return _Evidence(True)
+        return Evidence(True)
     main = find_valley(kept, SMALL_SHARE) or find_narrow_valley(kept, SMALL_SHARE)
     if main and main.depth < 0.5:
-        return _Evidence(True)
+        return Evidence(True)
     # A small mode outweighs a dip between large ones only if it is plainly the better parted.
-    valley = find_valley(kept, _LEAST_TARGET, 0.8 * (main.depth if main else 1))
+    depth = 0.8 * (main.depth if main else 1)
+    valley = find_valley(kept, _LEAST_TARGET, depth) or find_small_mode(kept, _LEAST_TARGET, depth)
     if valley := valley or main or find_shoulder(kept):
-        return _Evidence(True, valley.place if _is_beside_small_mode(valley, kept) else None)
+        return Evidence(True, valley.place if _is_beside_small_mode(valley, kept) else None)
     low, high = kept.span(kept.spare)
     limits = (2 * low - high, 2 * high - low) if low < high else kept.span(0)
-    found = parts.search(find_cells(limits), scene)
-    return _Evidence(found.two_modes, found.edge, found.target)
+    return parts.search(find_cells(limits), scene, limits)
 
 
 def _is_beside_small_mode(valley: Valley, histogram: Histogram) -> bool:

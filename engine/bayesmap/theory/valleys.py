@@ -47,8 +47,19 @@ def find_narrow_valley(histogram: Histogram, least_share: float) -> Valley | Non
     return None if teeth.any() else _deepest(body, least_share * histogram.pixels, step / 2, 0.8)
 
 
-def _deepest(histogram: Histogram, least: float, step: float, depth: float) -> Valley | None:
-    ends = histogram.groups(32)
+def find_small_mode(histogram: Histogram, least_share: float, depth: float) -> Valley | None:
+    """A dip beside a small mode that is too narrow for `find_valley`, as calm water's is."""
+    body = _without_clipping(histogram)
+    if len(body) <= 256:
+        return None
+    valley = _deepest(body, least_share * histogram.pixels, -1.0, depth, parts=128)
+    return valley if valley and histogram.smaller_share(valley.place) < 0.05 else None
+
+
+def _deepest(
+    histogram: Histogram, least: float, step: float, depth: float, parts: int = 32
+) -> Valley | None:
+    ends = histogram.groups(parts)
     scratch = np.empty((5, ends.size - 1))
     found, place = deepest_valley(histogram.values, histogram.sums, ends, least, step, scratch)
     return Valley(place, found) if found <= depth else None
