@@ -25,14 +25,13 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.extending import register_jitable
 
+from bayesmap_kernels import on_compile
+
 # Without the runtime, arrays are not reference counted, and cached code loads without the 0.3 s
 # that Numba takes to import its implementations. Kernels therefore allocate nothing.
 _FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _entry_points: dict[Hashable, Callable[..., Any]] = {}
-
-on_compile: list[Callable[[], None]] = []
-"""Called before a kernel is compiled, so that a program can explain the wait."""
 
 
 def announce_compiling() -> None:

@@ -51,7 +51,7 @@ from bayesmap_kernels.tables import (
 
 BANKS = 7
 """Scratch banks that `decide_lanes` takes beside the features."""
-_DISTANCE_TOLERANCE = 2e-3  # of 1 + the squared distance
+_DISTANCE_TOLERANCE = 1e-3  # of 1 + the distance
 _NEGLIGIBLE = 60  # e^-60 of the largest density, which the FLOOR level covers
 _GROWTH = 1.3  # e^t - 1 <= 1.3 t up to t = 1/2
 _LARGEST_FLOAT32 = 3.4e38
@@ -212,7 +212,7 @@ def _store_layers(
             if bits(chosen == choice):
                 expected = _expected(choices.losses, choice, classes, posteriors)
                 risk = where(chosen == choice, expected, risk)
-        store(layers.risk[0], start, where(valid, risk, math.nan))
+        store(layers.risk[0], start, where(valid, minimum(risk, _LARGEST_FLOAT32), math.nan))
     for k in range(len(layers.discriminants)):
         cost = costs[k] + common + pick(choices.prior_costs, k)
         discriminant = fma(cost, -0.5, pick(choices.baseline, 0))
@@ -277,7 +277,8 @@ def decide_lanes(
         outside, inside = near_low - cut > cut * slack, cut - near_high > cut * slack
         sure = (outside & sure if len(layers.risk) else outside) | (inside & sure)
     if len(layers.distance):
-        sound = sound & (near_high - near_low < (near_low + 1) * _DISTANCE_TOLERANCE)
+        least = sqrt(maximum(near_low, 0))
+        sound = sound & (sqrt(near_high) - least < (least + 1) * _DISTANCE_TOLERANCE)
 
     store(labels, start, where(valid, code, pick(codes, actions + 2)))
     _store_layers(choices, layers, start, valid, banks, (chosen, confidence, nearest, common))

@@ -91,11 +91,16 @@ class Packing:
             constants, codes = constants - constants.min(), np.append(codes[kept], codes[-1])
         scores = _scores(frame, constants, radius, _radius(frame, shared=True), np.float32, kept)
         intervals = scores.terms.reshape(-1, tables.TERMS)[:, : tables.DROP_SCALE]
-        entries = (scores.weights, scores.offsets, scores.norms, intervals)
+        entries = (scores.weights, scores.offsets, scores.norms, intervals, self._losses)
         if not all((np.abs(each) < _TRUSTED).all() for each in entries):
             return None
         stage = frame.stage(np.float32 if narrow else np.float64)
         return Plan(stage, scores, codes, None if plain else self._choices(np.float32))
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
+        losses = self.rule.losses
+        return 1 - np.eye(self.densities.classes) if losses is None else losses
 
     @cached_property
     def _prior_costs(self) -> np.ndarray:
@@ -122,7 +127,6 @@ class Packing:
         single = (8 * UNIT, (200 + terms) * UNIT, 1e-25, 0.7)
         levels[tables.ROUNDING :] = single if dtype == np.float32 else (TIE / 8, TIE / 8, 0, 1e-11)
         kind = tables.LEAST_COST if self._regrets is None else tables.LEAST_RISK
-        losses = 1 - np.eye(classes) if rule.losses is None else rule.losses
         return Choices(
             rule=kind if rule.target is None else tables.TARGET_FIRST,
             target=-1 if rule.target is None else rule.target,
@@ -132,7 +136,7 @@ class Packing:
             prior_costs=self._prior_costs.astype(dtype),
             rule_costs=self._rule_costs.astype(dtype),
             regrets=np.array([] if self._regrets is None else self._regrets, dtype).ravel(),
-            losses=losses.astype(dtype).ravel(),
+            losses=self._losses.astype(dtype).ravel(),
             levels=levels.astype(dtype),
             codes=rule.codes.copy(),
         )

@@ -211,6 +211,23 @@ def test_exact_ties_go_to_the_class_listed_first(order, variance):
         assert labels_of(risky, pixels).tolist() == expected
 
 
+@pytest.mark.parametrize("copies", [1, 2])
+def test_small_distances_are_accurate(copies):
+    packing = plain([[10.1], [40.3]], [[[1]]] * copies)
+    pixels = np.linspace(40.25, 40.35, 999, dtype=np.float32)[None]
+    distance = cpu.decide(packing, pixels, wanted=["distance"])[1].distance
+    np.testing.assert_allclose(distance, np.abs(pixels.astype(float) - 40.3), atol=1e-3)
+
+
+def test_a_loss_beyond_float32_leaves_the_risk_finite():
+    packing = plain([[0], [2]], [[[1]]])
+    rule = replace(packing.rule, losses=np.array([[0, 1e300], [1e200, 0]]))
+    pixels = np.array([[0, 1, 200]], np.uint8)
+    labels, layers, _ = cpu.decide(Packing(packing.densities, rule), pixels, wanted=["risk"])
+    assert labels.tolist() == [2, 2, 2]
+    assert np.isfinite(layers.risk).all()
+
+
 def test_twins_and_impossible_classes_cost_no_redo():
     packing = plain([[0], [0], [9], [4]], [[[2]]], priors=[0.3, 0.3, 0.4, 0])
     labels, _, redone = cpu.decide(packing, np.array([[0, 4, 9] * 50], np.uint8))

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from bayesmap.errors import redact
+from bayesmap_kernels import on_compile
 
 
 def show(result: Any, describe: Callable[[Any], object], as_json: bool, quiet: bool | None) -> None:
@@ -67,8 +68,6 @@ def print_areas(classes: Sequence[Any]) -> None:
 
 def announce_compiling(quiet: bool | None) -> None:
     """Say once, if it happens during this command, why the first run takes longer."""
-    from bayesmap_kernels.compiling import on_compile
-
     unsaid = [] if quiet else ["Compiling kernels for this machine; later runs will reuse them."]
 
     def announce() -> None:

@@ -75,7 +75,7 @@ def kernel_for(find_bin: Any) -> Any:
                 private[place] = 0
             cuda.syncthreads()
             for pixel in range(cuda.grid(1), pixels.shape[1], cuda.gridsize(1)):
-                place = np.int64(find_bin(pixels, pixel, settings)) - first
+                place = int(find_bin(pixels, pixel, settings)) - first
                 if 0 <= place < size and (len(mask) == 0 or mask[pixel] > 0):
                     cuda.atomic.add(private, place, 1)
             cuda.syncthreads()
