@@ -27,7 +27,7 @@ def numbers(values: ArrayLike, name: str) -> Floats:
     """A caller's values as float64, with NaN where masked, or a refusal that names them."""
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         return np.asarray(values, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"The {name} must be numbers, in rows of one length.", (name,)) from None

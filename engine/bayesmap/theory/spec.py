@@ -166,8 +166,9 @@ def check_size(classes: int, components: int, matrices: int, dimensions: int) ->
 def _check_statistics(spec: ModelSpec) -> None:
     if not spec.classes or not all(signature.components for signature in spec.classes):
         raise InputError("A model needs a class, and each class a Gaussian.", ("classes",))
-    matrices = len({id(gaussian.covariance) for gaussian in spec.gaussians})
-    check_size(len(spec.classes), len(spec.gaussians), matrices, spec.dimensions)
+    # Not `spec.gaussians`, which would be cached with the components that are yet to be dropped.
+    matrices = [id(part.gaussian.covariance) for each in spec.classes for part in each.components]
+    check_size(len(spec.classes), len(matrices), len(set(matrices)), spec.dimensions)
     for index, signature in enumerate(spec.classes):
         for position, component in enumerate(signature.components):
             if (size := component.gaussian.dimensions) != spec.dimensions:
