@@ -41,7 +41,6 @@ def physical_pixels(path):
         units = np.array([raster.scales, raster.offsets])[:, : len(bands), None, None]
         values = stored.data * units[0] + units[1]
         valid = ~np.ma.getmaskarray(stored).any(axis=0) & np.isfinite(values).all(axis=0)
-        valid &= (stored.data != raster.nodata).all(axis=0)  # a PNG's mask wants all bands to be
         return values, valid, georeferencing(raster)
 
 

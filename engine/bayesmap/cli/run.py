@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -52,10 +53,9 @@ class _SceneLines(logging.Handler):
 
 def _describe(summary: RunSummary) -> None:
     from bayesmap.tasks.batch import STATUSES
-    from bayesmap.tasks.mapping import ClassArea
 
     if len(summary.done) == 1:
-        print_areas([ClassArea(**area) for area in summary.done[0].classes])
+        print_areas([SimpleNamespace(**area) for area in summary.done[0].classes])
     shown = STATUSES if summary.pending else STATUSES[:-1]
     counts = ", ".join(f"{len(getattr(summary, status))} {status}" for status in shown)
     table = f" Hectares are in {summary.csv}" if summary.csv else ""
