@@ -57,7 +57,7 @@ def likeness(evidence: Evidence, groups: Indices) -> tuple[float, float]:
     within, overall = (_pooled_variances(sample.points, each) for each in (cells, sample.codes))
     ratios = np.divide(within, overall, out=np.ones_like(overall), where=overall > 0)
     sizes = np.bincount(cells)
-    correlation = float(np.clip(1 - ratios.mean(), 0, 0.8)) if sizes.max() > 1 else 0.0
+    correlation = float(np.clip(1 - ratios.mean(), 0, 0.7)) if sizes.max() > 1 else 0.0
     return correlation, len(sample) / (1 + (sizes[cells].mean() - 1) * correlation)
 
 

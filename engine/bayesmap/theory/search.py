@@ -18,7 +18,7 @@ from bayesmap.theory.validation import Trial, Validation
 _RIDGES = (0.0, 0.2, 0.6)
 _SHRINKAGES = (0.0, 0.03, 0.1, 0.3, 0.6, 0.9)
 _FEATURE_COUNTS = (4, 6, 8, 10, 12, 16, 24, 40)
-_USUAL = Recipe(Shape("full", 0.1, 0.2))
+_USUAL = Recipe(Shape("full", 0.3, 0.2), 3)
 """What serves best when there are too few training areas to tell."""
 _FREE_COST = 2200
 """Multiply-adds a pixel up to which the kernel stays fifty times faster than a random forest."""
@@ -53,7 +53,9 @@ class _Space:
         if self.options.features:
             return (self.options.features,)
         bands = self.evidence.dimensions
-        counts = [count for count in _FEATURE_COUNTS if bands / 20 <= count <= 0.8 * bands][:6]
+        # Fewer features than classes seldom hold what parts them all, and win only by luck.
+        least = max(bands / 20, min(len(self.evidence.classes), 12))
+        counts = [count for count in _FEATURE_COUNTS if least <= count <= 0.8 * bands][:6]
         choices = [*product(("pca", "select"), counts), ("fisher", len(self.evidence.classes) - 1)]
         fitting = (
             f"{kind}:{count}"
@@ -70,7 +72,7 @@ class _Space:
             pairs = list(product(shrinkages, components[::2]))
         else:
             pairs = [(each, components[0]) for each in shrinkages[2::3] or shrinkages]
-            pairs.append((shrinkages[len(shrinkages) // 3], components[len(components) // 2]))
+            pairs.append((shrinkages[len(shrinkages) // 2], components[len(components) // 3]))
         for shrinkage, count in pairs:
             yield Recipe(Shape(form, shrinkage, ridge), count, self.features()[0])
 
@@ -117,7 +119,7 @@ def _departures(recipe: Recipe) -> float:
     pulls = abs(shape.shrinkage - usual.shrinkage) + abs(shape.ridge - usual.ridge)
     unshrunk = shape.shrinkage == 0 and not shape.is_linear
     changes = (shape.form != usual.form) + (recipe.features is not None) + unshrunk / 4
-    return changes + pulls + min(log2(recipe.components), 2) / 2
+    return changes + pulls + min(abs(log2(recipe.components / _USUAL.components)) / 1.5, 1)
 
 
 class _Judge:

@@ -68,7 +68,9 @@ def tune(
     correlation, independent = likeness(evidence, groups)
     doubt = _doubt(independent)
     searched = Validation(evidence, grouped_folds(evidence, groups), priors)
-    trial = search(searched, options, doubt) if len(evidence.classes) > 1 else None
+    trial = (
+        search(searched, options, doubt + 0.2 / independent) if len(evidence.classes) > 1 else None
+    )
     # Other folds than chose the recipe, and more of them, so that each fit is more like the final.
     validation = Validation(evidence, grouped_folds(evidence, groups, 2 * FOLDS), priors)
     if trial is None or (logs := validation.log_densities(trial.recipe)) is None:
@@ -80,7 +82,7 @@ def tune(
     truth, weights = validation.truth, validation.weights
     scores = logs + validation.log_priors(trial.priors)
     # Where few areas decide the temperature, it leans on how much areas differ within a class.
-    expected, firmness = (1 + correlation) / (1 - correlation), 0.6 * doubt + 1e-4
+    expected, firmness = (1 - correlation) ** -2, 0.6 * doubt + 1e-4
     temperature, _ = fit_temperature(scores, truth, weights, expected, firmness)
     right = scores.argmax(0) == truth
     smoothed = 1.0
@@ -105,7 +107,7 @@ def _doubt(independent: float) -> float:
     """How much Brier score luck can explain, given what the points are worth.
 
     Among 15 polygons the best held-out recipe was mostly a lucky one, which lost five points of
-    accuracy to the usual one on other polygons; from about 50 the ranking held.
+    accuracy to the usual one on other polygons; from about 50 little is left but sampling error.
     """
     return 0.35 * math.exp(-independent / 10)
 
