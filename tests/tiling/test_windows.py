@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from bayesmap.tiling.cpus import available_cpus
 from bayesmap.tiling.windows import plan_windows
 
-sides = st.integers(1, 1500)
+pairs = st.tuples(*[st.integers(1, 1500)] * 2)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.tuples(sides, sides), st.tuples(sides, sides), st.sampled_from([1, 21, 400, 4096]))
-def test_windows_cover_the_grid_once_in_bounded_memory(shape, block, bytes_per_pixel):
+@given(pairs, pairs, st.sampled_from([1, 21, 400, 4096]), pairs)
+def test_windows_cover_the_grid_once_in_bounded_memory(shape, block, bytes_per_pixel, corner):
     seen = np.zeros(shape, np.uint8)
-    for window in plan_windows(shape, block, bytes_per_pixel):
+    for window in plan_windows(shape, block, bytes_per_pixel, np.mod(corner, block).tolist()):
         seen[window.toslices()] += 1
         assert 0 < window.height * window.width * bytes_per_pixel <= 48 << 20
         assert window.row_off + window.height <= shape[0]

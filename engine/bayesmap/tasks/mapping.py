@@ -121,7 +121,8 @@ def _plan(scene: Scene, destination: Destination, needs: Needs) -> tuple[list[Wi
     held = len(scene.bands) * scene.dtype.itemsize + destination.bytes_per_pixel
     rows, columns = scene.block_shape
     rows *= max(-(-needs.least_rows // rows), 1)
-    windows = plan_windows(scene.grid.shape, (rows, columns), held + needs.scratch_bytes)
+    held += needs.scratch_bytes
+    windows = plan_windows(scene.grid.shape, (rows, columns), held, scene.block_origin)
     return windows, 1 if needs.is_shifted else math.gcd(*(window.row_off for window in windows))
 
 

@@ -23,7 +23,8 @@ class Smoothed:
     def __init__(self, classifier: WindowClassifier, sigma: float) -> None:
         self._classifier = classifier
         self._smoother = Smoother(classifier.decider, sigma)
-        self._read = HaloReader(partial(_read, classifier.scene), 2 * self._smoother.radius)
+        scene, margin = classifier.scene, 2 * self._smoother.radius
+        self._read = HaloReader(partial(_read, scene), margin, scene.grid.width)
 
     @property
     def least_rows(self) -> int:

@@ -52,6 +52,10 @@ class _Edges:
     ready: threading.Event = field(default_factory=threading.Event)
     strips: list[Piece] = field(default_factory=list)
 
+    def ends_by(self, row: int, column: int) -> bool:
+        (_, bottom), (_, right) = self.window.toranges()
+        return bottom <= row and right <= column
+
 
 class HaloReader:
     """Reads a window with `margin` more pixels above it and to its left. Thread-safe.
@@ -59,13 +63,13 @@ class HaloReader:
     A margin that no neighbour left behind, as on a cluster's worker, is read from the file.
     """
 
-    def __init__(self, read: Reader, margin: int) -> None:
-        self._read, self._margin = read, margin
+    def __init__(self, read: Reader, margin: int, width: int) -> None:
+        self._read, self._margin, self._width = read, margin, width
         self._lock = threading.Lock()
         self._edges: list[_Edges] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HaloReader, (self._read, self._margin)
+        return HaloReader, (self._read, self._margin, self._width)
 
     def __call__(self, window: Window) -> Piece:
         (top, bottom), (left, right) = window.toranges()
@@ -85,8 +89,10 @@ class HaloReader:
     def _read_and_share(self, window: Window) -> tuple[Piece, list[_Edges]]:
         (top, bottom), (left, right) = window.toranges()
         edges, reach = _Edges(window), top - self._margin - window.height
+        # A large block is cut into rows, so the next block starts further up again.
+        passed = right if right == self._width else left - self._margin
         with self._lock:
-            earlier = [each for each in self._edges if each.window.toranges()[0][1] > reach]
+            earlier = [each for each in self._edges if not each.ends_by(reach, passed)]
             self._edges = [*earlier, edges]
         try:
             own = Piece(window, *self._read(window))

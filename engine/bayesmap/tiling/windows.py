@@ -14,22 +14,28 @@ _BLOCK_BYTES = 48 << 20
 
 
 def plan_windows(
-    shape: tuple[int, int], block_shape: tuple[int, int], bytes_per_pixel: int
+    shape: tuple[int, int],
+    block_shape: tuple[int, int],
+    bytes_per_pixel: int,
+    origin: tuple[int, int] = (0, 0),
 ) -> list[Window]:
     """Windows that cover the grid once, a row of blocks at a time, whatever the thread count.
 
     `bytes_per_pixel` counts all that the work holds for a pixel: its bands and its results.
+    `origin` is the row and column of the first pixel within its block, as after a clip.
     """
     height, width = shape
-    rows, columns = _group(shape, block_shape, min(_PIXELS, _GROUP_BYTES // bytes_per_pixel))
+    blocked = height + origin[0], width + origin[1]
+    rows, columns = _group(blocked, block_shape, min(_PIXELS, _GROUP_BYTES // bytes_per_pixel))
     step = rows
     if rows * columns * bytes_per_pixel > _BLOCK_BYTES:
         step = _power_of_two(_GROUP_BYTES // (columns * bytes_per_pixel))
     return [
-        Window(left, row, min(columns, width - left), min(step, top + rows - row, height - row))
-        for top in range(0, height, rows)
-        for left in range(0, width, columns)
+        Window.from_slices((max(row, 0), bottom), (max(left, 0), min(left + columns, width)))
+        for top in range(-origin[0], height, rows)
+        for left in range(-origin[1], width, columns)
         for row in range(top, min(top + rows, height), step)
+        if (bottom := min(row + step, top + rows, height)) > 0
     ]
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from rasterio.transform import Affine
 
+import bayesmap
 from bayesmap.files.reading import blocks, fill, raster, sampling
-from bayesmap.files.scene import open_scene
+from bayesmap.files.scene import Scene, open_scene
 from bayesmap.options import SceneOptions
+from bayesmap.tiling import windows
 from bayesmap.tiling.windows import plan_windows
-from support.rasters import write_raster
+from support.rasters import read_raster, write_raster
 from support.scenes import noise
 
 
@@ -84,6 +86,23 @@ def test_a_clip_decodes_only_its_blocks(tmp_path, decoded):
         assert (one_pass(scene, 4000) == pixels[70:300, 100:300]).all()
     expected = [(row, col) for row in range(64, 300, 64) for col in range(64, 300, 64)]
     assert sorted(block[1:] for block in decoded) == expected
+
+
+@pytest.mark.parametrize("smooth", [None, 1.5])
+def test_a_clipped_map_needs_no_row_of_blocks_in_the_cache(tmp_path, decoded, monkeypatch, smooth):
+    pixels = noise((3, 384, 1280))
+    model = bayesmap.train(pixels, training=(pixels[0] > 120) + 1)
+    path = write_raster(tmp_path / "a.tif", pixels, block=128, nodata=0)
+    options = {"clip": (501_250, 3_996_000, 513_000, 3_998_750), "smooth": smooth, "threads": 1}
+    bayesmap.classify(path, model, tmp_path / "plain.tif", **options)
+    decoded.clear()
+    monkeypatch.setattr(Scene, "sample", lambda *_: pixels[:, 0])
+    monkeypatch.setattr(blocks, "CACHE_BYTES", 3 * pixels[:, :128, :128].nbytes)
+    monkeypatch.setattr(windows, "_GROUP_BYTES", 1 << 17)
+    monkeypatch.setattr(windows, "_BLOCK_BYTES", 1 << 17)  # as if a block had to be cut
+    bayesmap.classify(path, model, tmp_path / "cut.tif", preview=tmp_path / "a.png", **options)
+    assert set(Counter(decoded).values()) == {1}
+    assert (read_raster(tmp_path / "cut.tif") == read_raster(tmp_path / "plain.tif")).all()
 
 
 def test_the_cache_is_bounded_and_emptied_on_closing(tmp_path, decoded, monkeypatch):
