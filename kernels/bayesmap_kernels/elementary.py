@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from bayesmap_kernels.compiling import inlined
-from bayesmap_kernels.lanes import exponent, fma, full, is_double, maximum, power_of_two
+from bayesmap_kernels.lanes import exponent, fma, full, is_double, maximum, power_of_two, where
 
 _LN2 = math.log(2)
 _LN2_HEAD = 0.693359375  # few bits, so that its product with an exponent is exact
@@ -36,7 +36,11 @@ def exp(x: Any) -> Any:
 
 @inlined
 def log(x: Any) -> Any:
-    """For positive normal x."""
+    """For any positive float64, and for float32 within 1e-37 to 1e37."""
+    shift = full(x, 0)
+    if is_double(x):
+        shift = where(x < 1, full(x, 64), -64)
+        x = x * power_of_two(shift)
     whole = exponent(x * _ROOT2)
     mantissa = x * power_of_two(0 - whole)
     ratio = (mantissa - 1) / (mantissa + 1)
@@ -45,4 +49,4 @@ def log(x: Any) -> Any:
     series = full(x, _ATANH_SERIES[degree])
     for step in range(degree):
         series = fma(series, square, _ATANH_SERIES[degree - 1 - step])
-    return fma(whole, _LN2, series * ratio)
+    return fma(whole - shift, _LN2, series * ratio)

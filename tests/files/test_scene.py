@@ -218,6 +218,12 @@ def test_a_netcdf_cube_names_its_bands_by_a_coordinate():
     assert read_all(Path(__file__).with_name("cube.nc")).names == ["nir", "red"]
 
 
+def test_a_netcdf_variable_with_x_first_is_refused():
+    """As xarray saves DataArray(pixels, dims=("lon", "lat")), with units on its coordinates."""
+    with pytest.raises(InputError, match="stores lon before its y dimension"):
+        read_all(Path(__file__).with_name("lon_lat.nc"))
+
+
 def test_polygons_are_no_mask(write):
     with pytest.raises(InputError, match="--clip"):
         read_all(write(noise((4, 4))), mask="fields.geojson")

@@ -275,7 +275,8 @@ def test_priors_per_pixel(kind, dtype):
     pixels = draw_pixels(densities, 3000, np.uint16)
     priors = np.random.default_rng(2).uniform(0, 1, (4, 3000)).astype(dtype) ** 4
     priors[0, ::3] = 0
-    priors[:, :50] *= np.finfo(dtype).tiny ** 0.9
+    priors[:, :50] *= np.finfo(dtype).tiny / 100
+    priors[:, 50:99] *= np.finfo(dtype).max
     assert_matches_scipy(packing, pixels, priors)
     assert not labels_of(packing, pixels, priors=priors * 0).any()
 

@@ -6,6 +6,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,12 @@ DIRECT_FROM_BYTES = 32 << 20
 _SMALL_BLOCK_BYTES = 128 << 10
 _TRANSPARENT_COLOUR = {MaskFlags.per_dataset, MaskFlags.nodata}
 """As in a PNG, a pixel is missing only if every band holds its value."""
+_MARKS_OF_X = {
+    ("axis", "X"),
+    ("units", "degrees_east"),
+    ("standard_name", "longitude"),
+    ("standard_name", "projection_x_coordinate"),
+}
 _LIVE = ("_pool", "_finalizer", "_lock", "_direct")
 
 
@@ -99,6 +106,8 @@ class Raster:
         self.masks_are_nodata = tuple(MaskFlags.nodata in own for own in flags)
         if self.driver == "ENVI":
             self._check_length(dataset)
+        if self.driver == "netCDF" and self.count and self.grid.has_transform:
+            self._check_axes(dataset)
 
     def _mask_band(self, index: int, flags: Sequence[MaskFlags]) -> int | None:
         """The band whose GDAL mask says more of this band than a nodata value or alpha does."""
@@ -117,6 +126,22 @@ class Raster:
         needed = self._bytes + int(header.get("header_offset", 0))
         if file.is_file() and file.stat().st_size < needed and "file_compression" not in header:
             raise WorkError(f"{self.path} is truncated: its header calls for {needed} bytes.")
+
+    def _check_axes(self, dataset: Any) -> None:
+        """GDAL takes the last dimension for x, even if that puts the scene somewhere else."""
+        for key, value in dataset.tags().items():
+            name, _, attribute = key.partition("#")
+            if (attribute, value) not in _MARKS_OF_X:
+                continue
+            with suppress(*GDAL_ERRORS), open_once(f'NETCDF:"{dataset.files[0]}":{name}') as axis:
+                x = axis.read().ravel()
+                (left, bottom, right, top), middle = dataset.bounds, (x[0] + x[-1]) / 2
+                runs_down = len(x) == dataset.height and np.isclose(middle, (bottom + top) / 2)
+                if runs_down and not np.isclose(middle, (left + right) / 2):
+                    raise InputError(
+                        f"{self.path} stores {name} before its y dimension, so its map would be "
+                        "misplaced. Save it with y first, or give it to predict through xarray."
+                    )
 
     @property
     def _bytes(self) -> int:
