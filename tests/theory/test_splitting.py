@@ -141,6 +141,13 @@ def test_a_target_in_noise_gets_nearly_the_best_threshold_there_is(name, shape):
         assert "multilook" in result.notes[0]
 
 
+def test_bayes_recovers_a_target_in_noise():
+    pixels = np.random.default_rng(1).normal(3.0 * disc(600, 0.01))
+    result = threshold(pixels, method="bayes")
+    assert result.thresholds[0] == pytest.approx(3 / 2 + np.log(99) / 3, abs=0.1)
+    assert (result.modes[1].mean, result.modes[1].std) == pytest.approx((3, 1), abs=0.2)
+
+
 def test_a_narrow_mode_at_the_end_of_a_long_tail_is_found():
     random = np.random.default_rng(0)
     land = random.normal(random.choice([1900, 3000], 200_000, p=[0.75, 0.25]), 420)

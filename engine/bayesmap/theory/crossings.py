@@ -70,10 +70,10 @@ def _fit(histogram: Histogram, start: Positions) -> Split | None:
     return split if _between_means(split) else None
 
 
-def from_sides(histogram: Histogram, ends: Positions) -> Split:
-    """The crossings of Gaussians that are each estimated from one level's pixels."""
-    modes, _ = fit_modes(histogram, ends, limit=0)
-    return decided(Split((), modes, 1), model_of(modes))
+def from_sides(histogram: Histogram, ends: Positions, limit: int = 0) -> Split:
+    """The crossings of Gaussians estimated from each level's pixels, then by `limit` EM steps."""
+    modes, steps = fit_modes(histogram, ends, limit=limit)
+    return decided(Split((), modes, steps or 1), model_of(modes))
 
 
 def decided(split: Split, spec: ModelSpec) -> Split:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,11 +94,9 @@ class Histogram:
         histogram_splits.describe(self.values, self.counts, ends, moments)
         return moments
 
-    def share_above(self, threshold: float) -> float:
+    def share_above(self, threshold: Any) -> Any:
+        """For one threshold, or for each of an array's."""
         return 1 - self.sums[self.values.searchsorted(threshold, "right"), 0] / self.pixels
-
-    def shares_above(self, thresholds: Floats) -> Floats:
-        return 1 - self.sums[self.values.searchsorted(thresholds, "right"), 0] / self.pixels
 
     def ranks(self, values: Floats) -> Floats:
         """The share of the pixels below each value, with half of those equal to it; NaN stays."""

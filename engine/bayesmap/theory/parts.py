@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.histogram import Histogram
 from bayesmap.theory.modes import Mode, modes_of
-from bayesmap.theory.valleys import find_valley
+from bayesmap.theory.valleys import SMALL_SHARE, find_valley
 from bayesmap_kernels.histogram_bins import Valid
 from bayesmap_kernels.histogram_cells import BLOCK, SIDE, cell_variances, split_cells
 
@@ -22,8 +22,6 @@ _LEAST_SHARE = 0.06
 _LIKELY, _SHARP = 0.8, 0.86
 _CLEAR, _DEEP = 0.7, 0.3
 _CHANCE = 6.5  # median deviations: 4.4 standard ones
-SMALL_SHARE = 0.05
-"""A target under this share of the scene may be too small to hold the threshold by itself."""
 
 Limits = tuple[float, float]
 """Values beyond these count as if at them, so that strays do not decide."""
@@ -103,7 +101,7 @@ def search(cells: Cells, scene: Histogram, limits: Limits) -> Evidence:
 def _small_target(values: Floats, splits: _Splits, scene: Histogram) -> Evidence | None:
     """A target that most of the cells with two modes lie on the edge of."""
     likely = splits.explained > _LIKELY
-    above = scene.shares_above(splits.cuts[likely])
+    above = scene.share_above(splits.cuts[likely])
     # A lake's shores and a cloud's edges are pooled apart: together they have three modes.
     for low, high in ((0, SMALL_SHARE), (1 - SMALL_SHARE, 1)):
         rows = splits.cells[likely][(low < above) & (above < high)]
@@ -142,6 +140,9 @@ def _target_in_noise(values: Floats, scene: Histogram) -> Evidence | None:
         return Evidence(True) if sharp.size > 1 else None
     pixels = Histogram.from_values(blocks[inside]).without_strays()
     (target,) = modes_of(pixels.moments(pixels.ends([])))
+    # Beyond its median lie half of the target and some noise. A large one needs no help.
+    if scene.smaller_share(pixels.median) > 0.08:
+        return Evidence(True)
     return Evidence(True, _edge(target, (target.mean + scene.median) / 2, scene), pixels)
 
 
@@ -151,17 +152,12 @@ def _edge(target: Mode, nearest: float, scene: Histogram) -> float:
     The cells' own valley lies too near the background, of which the scene holds far more.
     """
     is_bright = target.mean > nearest
-
-    def taken(place: float) -> float:
-        return scene.share_above(place) if is_bright else 1 - scene.share_above(place)
-
-    def errors(place: float) -> float:
-        found = target.above(place) if is_bright else target.below(place)
-        return taken(place) - 2 * share * found
-
+    places = np.linspace(nearest, target.mean, 65)
+    taken = scene.share_above(places) if is_bright else 1 - scene.share_above(places)
+    found = np.array(list(map(target.above if is_bright else target.below, places.tolist())))
     # Little of the background reaches the target's far half.
-    share = 2 * taken(target.mean)
-    return min(np.linspace(nearest, target.mean, 64, endpoint=False).tolist(), key=errors)
+    share = 2 * taken[-1]
+    return float(places[(taken - 2 * share * found)[:-1].argmin()])
 
 
 def _has_edges(values: Floats, splits: _Splits, step: float) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import replace
 from bayesmap.errors import EmptyError
 from bayesmap.theory import parts, thresholds
 from bayesmap.theory.histogram import Histogram
-from bayesmap.theory.modes import modes_of
-from bayesmap.theory.parts import SMALL_SHARE, Cells, Evidence, Limits
+from bayesmap.theory.modes import MAX_STEPS, modes_of
+from bayesmap.theory.parts import Cells, Evidence, Limits
 from bayesmap.theory.thresholds import Split
 from bayesmap.theory.valleys import (
+    SMALL_SHARE,
     Valley,
     find_narrow_valley,
     find_shoulder,
@@ -56,7 +57,7 @@ def split_scene(
     stands = stands and kept.smaller_share(split.thresholds[0]) <= SMALL_SHARE
     if evidence.target is not None and levels == 2 and not stands:
         kept = kept if evidence.parts is None else _spanning(scene, kept, evidence.parts)
-        split = _around_target(split, kept, evidence.target, method)
+        split = _around_target(split, kept, evidence.target, method, evidence.in_noise)
     notes = [_IN_NOISE] if evidence.in_noise else list(split.notes)
     if strays := scene.pixels - kept.pixels:
         notes.append(
@@ -114,12 +115,16 @@ def _solve(histogram: Histogram, method: str, levels: int) -> Split:
     return (thresholds.otsu if method == "otsu" else thresholds.iterative)(histogram, levels)
 
 
-def _around_target(split: Split, histogram: Histogram, valley: float, method: str) -> Split:
+def _around_target(
+    split: Split, histogram: Histogram, valley: float, method: str, in_noise: bool
+) -> Split:
     """The split if it finds the target or, if it cuts through the background, one that does."""
     share, above = histogram.smaller_share(valley), histogram.share_above(valley)
+    # Where noise swamps a target, Bayes' rule rightly gives up much of it.
+    leeway = 0.75 if in_noise and method == "bayes" else 0.25
 
     def finds_target(threshold: float) -> bool:
-        return abs(histogram.share_above(threshold) - above) <= share / 4
+        return abs(histogram.share_above(threshold) - above) <= share * leeway
 
     def at(threshold: float) -> Split:
         return Split((threshold,), modes_of(histogram.moments(histogram.ends([threshold]))), 1)
@@ -131,6 +136,9 @@ def _around_target(split: Split, histogram: Histogram, valley: float, method: st
         from bayesmap.theory.crossings import from_sides
 
         split, where = from_sides(histogram, ends), "where their Gaussians cross"
+        # Each side lacks its own tail, which matters where the modes overlap.
+        if in_noise and finds_target((fit := from_sides(histogram, ends, MAX_STEPS)).thresholds[0]):
+            split = fit
     else:
         dark, bright = modes_of(histogram.moments(ends))
         split, where = at((dark.mean + bright.mean) / 2), "midway between their means"

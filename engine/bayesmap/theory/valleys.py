@@ -11,6 +11,8 @@ from bayesmap.theory.histogram import Histogram
 from bayesmap.theory.modes import best_split, expected_error, fit_modes
 from bayesmap_kernels.histogram_shape import bulk, deepest_valley
 
+SMALL_SHARE = 0.05
+"""A target under this share of the scene may be too small to hold the threshold by itself."""
 _FEW_VALUES = 4
 
 
@@ -53,7 +55,7 @@ def find_small_mode(histogram: Histogram, least_share: float, depth: float) -> V
     if len(body) <= 256:
         return None
     valley = _deepest(body, least_share * histogram.pixels, -1.0, depth, parts=128)
-    return valley if valley and histogram.smaller_share(valley.place) < 0.05 else None
+    return valley if valley and histogram.smaller_share(valley.place) < SMALL_SHARE else None
 
 
 def _deepest(
