@@ -17,6 +17,8 @@ from bayesmap.theory.parts import Cells, Limits
 from bayesmap_kernels.histogram import Counts
 from bayesmap_kernels.histogram_bins import Valid
 
+_LARGEST = 1e100
+
 
 class Counted(NamedTuple):
     histogram: Histogram
@@ -36,6 +38,11 @@ def count_scene(source: Source, measure: Measure, device: str) -> Counted:
         return Counted(measure.in_units(histogram), None, notes)
     linear = Measure(measure.bands, measure.dtype)
     sample = Histogram.from_values(linear.values(*source.sample()).ravel())
+    if len(sample) and (extreme := max(map(abs, sample.span(sample.spare)))) > _LARGEST:
+        raise InputError(
+            f"Many pixels are as large as {extreme:.3g}, too large to be binned. If they are "
+            "fill, give their value with --nodata; otherwise bring them down with --scale."
+        )
     notes = _check_power(sample) if measure.db else []
     kind = Binning.for_power if measure.db else Binning.for_values
     choose = partial(kind, dtype=measure.linear_dtype)
