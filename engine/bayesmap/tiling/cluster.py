@@ -43,6 +43,8 @@ def connect(address: str) -> Iterator[distributed.Client]:
 
 def _new_client(address: str) -> distributed.Client:
     try:
+        # A client given a bad address stays half open, and its finaliser can block the next one.
+        distributed.comm.get_address_host_port(address)
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(
