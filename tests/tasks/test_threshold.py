@@ -229,6 +229,6 @@ def test_a_run_imports_nothing_heavy(tmp_path, scene):
 
 def test_values_too_large_to_bin_are_refused():
     values = np.random.default_rng(0).normal([[10], [20]], 1, (2, 500)) * 1e150
-    with pytest.raises(bayesmap.InputError, match="too large to be binned"):
-        bayesmap.threshold(values)
-    assert bayesmap.threshold(values, scale=1e-150).thresholds[0] == pytest.approx(15, abs=0.2)
+    with pytest.raises(InputError, match="too large to be binned"):
+        threshold(values)
+    assert threshold(values, scale=1e-150).thresholds[0] == pytest.approx(15, abs=0.2)

@@ -18,7 +18,7 @@ try:
     import cloudpickle
     import distributed
 except ImportError:
-    raise InputError("--scheduler needs: pip install 'bayesmap[distributed]'") from None
+    raise InputError("--scheduler needs distributed: pip install distributed") from None
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 120
