@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -37,16 +38,18 @@ class Decider:
     def __init__(
         self, spec: ModelSpec, bands: Sequence[Band] | None = None, device: str = "cpu"
     ) -> None:
-        require_device(device)
         self.spec, self.bands, self.device = spec, bands, device
-        self._kernels = import_module(
-            f"bayesmap_kernels.{'cpu' if device == 'cpu' else 'cuda.gpu'}"
-        )
         self.packing = Packing(_densities(spec, bands), _rule(spec))
         self._band_count = len(spec.inputs.used)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Decider, (self.spec, self.bands, self.device)
+
+    @cached_property
+    def _kernels(self) -> Any:
+        """Found on first use, which may be on a worker with a GPU that this machine lacks."""
+        require_device(self.device)
+        return import_module(f"bayesmap_kernels.{'cpu' if self.device == 'cpu' else 'cuda.gpu'}")
 
     def decide(
         self,
@@ -105,11 +108,12 @@ class Decider:
         return Decided(labels.reshape(shape), found, redone)
 
     def _run_resident(self, pixels: Any, *settings: Any) -> Decided:
+        kernels = self._kernels
         from bayesmap_kernels.cuda.foreign import why_unusable
 
         if reason := why_unusable(pixels, dtype_of(pixels)):
             raise InputError(reason)
-        labels, layers = self._kernels.decide_resident(self.packing, pixels, *settings)
+        labels, layers = kernels.decide_resident(self.packing, pixels, *settings)
         return Decided(labels, layers, None)
 
     def _checked_rows(

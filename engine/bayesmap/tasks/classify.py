@@ -12,6 +12,7 @@ from typing import Any
 from rasterio.windows import Window
 
 from bayesmap.arrays.decider import Decider
+from bayesmap.arrays.devices import require_device
 from bayesmap.arrays.display import Displayed
 from bayesmap.arrays.model import Model
 from bayesmap.errors import InputError
@@ -99,6 +100,8 @@ def classify(
     if options.layer and output is None:
         raise InputError("Layers are written beside the map. Give an output.", ("layer",))
     check_outputs(output, options.layer, writing, inputs)
+    if not run.scheduler:
+        require_device(run.device)
     chosen = _chosen_model(scene, model, keywords)
     check_combination(chosen.spec, options)
     with contextlib.ExitStack() as files:
@@ -178,7 +181,7 @@ def _fitted_decider(
     scene: Scene, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
 ) -> tuple[Decider, float]:
     """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
-    decider, threads = model.decider(scene.bands, run.device), thread_count(run)
+    decider, threads = model.decider(scene.bands), thread_count(run)
     if not (sample := scene.sample(SAMPLE_PIXELS, threads)).size:
         raise no_valid_pixel(scene)
     coverage, remarks = check_fit(decider, sample, scene.name, options.allow_misfit)
@@ -187,6 +190,9 @@ def _fitted_decider(
         decider = adapt_to_scene(decider, scene, threads)
         shares = ", ".join(f"{each.name} {each.prior:.3g}" for each in decider.spec.classes[:20])
         notes.append(f"The priors were adapted to the scene: {shares}.")
+    if run.device != "cpu":
+        adapted = Model(decider.spec) if options.adapt_priors else model
+        decider = adapted.decider(scene.bands, run.device)
     return decider, coverage
 
 
