@@ -45,13 +45,13 @@ def expected_posteriors(pixels, sigma, temperature=1, after=1):
     return averages / np.where(valid, averages.sum(0), np.nan)
 
 
-@pytest.mark.parametrize("sigma", [0.1, 0.7, 1.5, 12])
-def test_matches_scipy_and_nodata_neither_spreads_nor_fills(tmp_path, sigma):
+@pytest.mark.parametrize(("sigma", "after"), [(0.1, 1), (0.7, 0.5498), (1.5, 0.5), (12, 0.48765)])
+def test_matches_scipy_and_nodata_neither_spreads_nor_fills(tmp_path, sigma, after):
     pixels, spec = make_pixels(70, 90), make_model(tmp_path).spec
     model = bayesmap.Model(replace(spec, calibration=Calibration(2.0, 0.5)))
     scene = write_raster(tmp_path / "scene.tif", pixels, nodata=0)
     bayesmap.classify(scene, model, tmp_path / "map.tif", smooth=sigma, layer="posteriors")
-    expected = expected_posteriors(pixels, sigma, 2.0, 0.5)
+    expected = expected_posteriors(pixels, sigma, 2.0, after)
     np.testing.assert_allclose(read_raster(tmp_path / "map.posteriors.tif"), expected, atol=1e-4)
     labels = np.where(pixels.all(0), expected.argmax(0) + 1, 0)
     np.testing.assert_array_equal(read_raster(tmp_path / "map.tif").squeeze(), labels)

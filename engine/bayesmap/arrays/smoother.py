@@ -19,7 +19,7 @@ class Smoother:
 
     def __init__(self, decider: Decider, sigma: float) -> None:
         self._decider, self._taps = decider, gaussian_taps(sigma)
-        self._rule = Decider(_rule_alone(decider.spec), device=decider.device)
+        self._rule = Decider(_rule_alone(decider.spec, sigma), device=decider.device)
         self.radius = len(self._taps) // 2
 
     def decide(
@@ -42,12 +42,19 @@ class Smoother:
         return second
 
 
-def _rule_alone(spec: ModelSpec) -> ModelSpec:
+def _noise_removed(sigma: float) -> float:
+    """The share of independent pixels' variance that averaging takes away."""
+    return 1 - float(np.square(gaussian_taps(sigma), dtype=np.float64).sum()) ** 2
+
+
+def _rule_alone(spec: ModelSpec, sigma: float) -> ModelSpec:
     """A model whose classes all have one density, so that its posteriors are the priors given."""
+    # The less is averaged, the less there is to correct: as sigma falls to 0, it tends to 1.
+    power = _noise_removed(sigma) / _noise_removed(Calibration.FITTED_SIGMA)
     flat = (Component(1.0, Gaussian(0, 1)),)
     return ModelSpec(
         classes=tuple(replace(each, components=flat) for each in spec.classes),
         inputs=Inputs.from_bands([Band()]),
         decision=spec.decision,
-        calibration=Calibration(spec.calibration.smoothed_temperature),
+        calibration=Calibration(spec.calibration.smoothed_temperature**power),
     )

@@ -59,7 +59,9 @@ class Calibration:
 
     temperature: float = 1.0
     smoothed_temperature: float = 1.0
-    """The same, applied to posteriors after they are averaged over a neighbourhood."""
+    """The same, applied to posteriors after they are averaged over a Gaussian of FITTED_SIGMA."""
+
+    FITTED_SIGMA = 1.5
 
 
 @dataclass(frozen=True)
