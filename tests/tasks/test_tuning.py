@@ -6,7 +6,7 @@ import pytest
 from bayesmap import InputError, classify, train
 from bayesmap.tasks.train import fit_model
 from bayesmap.theory.calibration import calibration_error, fit_temperature, posteriors
-from support.labels import noted, write_boxes, write_scene
+from support.labels import BOXES, NAMES, noted, write_boxes, write_scene
 from support.rasters import read_raster, write_raster
 
 SIDE = 8
@@ -112,3 +112,18 @@ def test_a_class_of_one_pixel_is_kept_but_not_scored():
     }
     with pytest.raises(InputError, match="Tuning needs"):
         train(samples[:, -3:], labels[-3:], tune=True)
+
+
+def test_a_class_of_one_area_is_said_to_be_flattered(tmp_path):
+    boxes, names = (*BOXES, (0, 40, 9, 6)), {"class": [*NAMES, "crops"]}
+    model = train(write_scene(tmp_path), write_boxes(tmp_path / "a.gpkg", boxes, names), **PLAIN)
+    assert noted(model, "one training area: forest, water.")
+
+
+def test_a_class_with_no_prior_is_neither_scored_nor_doubted(tmp_path):
+    config = tmp_path / "config.yaml"
+    priors = [{"name": name, "prior": at} for at, name in enumerate(NAMES)]
+    config.write_text(json.dumps({"classes": priors}))
+    areas = write_boxes(tmp_path / "a.gpkg")
+    tuning = fit_model(write_scene(tmp_path), areas, config=config, **PLAIN).tuning
+    assert (tuning.accuracy, tuning.class_accuracies["crops"], tuning.mislabelled) == (1, None, ())

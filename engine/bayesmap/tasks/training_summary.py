@@ -84,6 +84,11 @@ def summarise(
         settings = _settings(estimate, report)
         notes.append(f"Tuning chose {settings}; held-out accuracy {report.accuracy:.1%}.")
         notes += map(str, report.mislabelled[:_MOST_NOTED])
+    if estimate.tuning and (lone := estimate.tuning.in_one_area):
+        notes.append(
+            "The held-out figures are too good for a class that has one training area: "
+            f"{', '.join(spec.classes[at].name for at in lone)}. Draw several, far apart."
+        )
     shape, features = estimate.recipe.shape, estimate.recipe.features
     model = Model(spec, dict.fromkeys(notes))
     return TrainingSummary(model, shape.form, shape.shrinkage, shape.ridge, features, report)

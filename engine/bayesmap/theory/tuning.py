@@ -22,8 +22,6 @@ from bayesmap.theory.validation import Trial, Validation
 Surroundings = Callable[[Indices, int], np.ndarray]
 """From places (3, n) and a radius to the pixels around each: (bands, n, side²), NaN if invalid."""
 
-SMOOTHING = 1.5
-"""The sigma for which the smoothed temperature is fitted."""
 _RADIUS = 4
 _POINTS = 12_000
 _OUTVOTED = 0.7
@@ -54,6 +52,8 @@ class Tuning:
     """None for a class that lies in one place, so that it could not be held out."""
     trials: int
     suspects: tuple[Suspect, ...]
+    in_one_area: tuple[int, ...]
+    """The classes whose only polygon was held out in parts, which flatters them."""
 
 
 def tune(
@@ -100,7 +100,14 @@ def tune(
         ),
         len(searched.trials),
         _suspects(validation, trial, scores),
+        _in_one_area(evidence),
     )
+
+
+def _in_one_area(evidence: Evidence) -> tuple[int, ...]:
+    areas = whole_areas(evidence)
+    classes = enumerate(areas[members] for members in by_code(evidence.sample.codes))
+    return tuple(code for code, own in classes if own[0] != NO_AREA and not np.ptp(own))
 
 
 def _doubt(independent: float) -> float:
@@ -127,7 +134,7 @@ def _smoothed_temperature(
 ) -> float:
     """Fitted to held-out pixels' posteriors, averaged with their neighbours' as `classify` does."""
     sample = validation.evidence.sample
-    taps = np.exp(-((np.arange(-_RADIUS, _RADIUS + 1) / SMOOTHING) ** 2) / 2)
+    taps = np.exp(-((np.arange(-_RADIUS, _RADIUS + 1) / Calibration.FITTED_SIGMA) ** 2) / 2)
     kernel = np.outer(taps, taps).ravel()
     count = min(
         3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * len(validation.evidence.classes)))

@@ -44,7 +44,8 @@ class Validation:
 
     def __init__(self, evidence: Evidence, folds: Indices, priors: Mapping[str, Floats]) -> None:
         self.evidence, self.folds, self.priors = evidence, folds, priors
-        self.held = folds != NEVER
+        # A class with a prior of 0 is never decided, so its points can judge nothing.
+        self.held = (folds != NEVER) & np.any([*priors.values()], axis=0)[evidence.sample.codes]
         self.truth, self.weights = evidence.sample.codes[self.held], evidence.weights[self.held]
         self._reductions: dict[tuple[int, str | None], Reduction] = {}
         self._trials: dict[Recipe, Trial | None] = {}
