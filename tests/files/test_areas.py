@@ -118,6 +118,29 @@ def test_geojson_that_does_not_declare_its_projected_crs(tmp_path):
     assert np.array_equal(painted(geojson(tmp_path / "a.json", on_ground(RECTANGLES))), box_ids())
 
 
+@pytest.mark.parametrize("typed", ['"type": "feature", ', '"typ": "Feature", ', ""])
+def test_a_geojson_feature_that_gdal_would_drop_is_named(tmp_path, typed):
+    path = geojson(tmp_path / "a.geojson", projected(4326))
+    before, _, after = path.read_text().rpartition('"type": "Feature", ')
+    path.write_text(before + typed + after, encoding="utf-8-sig")
+    with pytest.raises(InputError, match=r"Feature 3 of .* lacks"):
+        painted(path)
+
+
+def test_esri_json_needs_no_feature_types(tmp_path):
+    features = [
+        {
+            "attributes": {"class": name},
+            "geometry": {"rings": shape.__geo_interface__["coordinates"]},
+        }
+        for name, shape in zip(NAMES, on_ground(RECTANGLES), strict=True)
+    ]
+    header = {"geometryType": "esriGeometryPolygon", "spatialReference": {"wkid": int(UTM[5:])}}
+    fields = [{"name": "class", "type": "esriFieldTypeString"}]
+    (tmp_path / "a.json").write_text(json.dumps({**header, "fields": fields, "features": features}))
+    assert np.array_equal(painted(tmp_path / "a.json"), box_ids())
+
+
 def test_areas_with_a_crs_cannot_be_laid_on_a_plain_picture(tmp_path):
     with pytest.raises(InputError, match="no georeferencing"):
         painted(write_boxes(tmp_path / "a.gpkg"), PICTURE)

@@ -95,6 +95,12 @@ def test_ids_may_be_text_or_floats_with_gaps():
     )
 
 
+def test_text_such_as_3_point_1_is_a_name_but_a_fraction_is_not():
+    assert classes(label=["3.1", "3.10", "3.1"]) == (Label(None, "3.1"), Label(None, "3.10"))
+    with pytest.raises(InputError, match="holds fractions"):
+        classes("label", label=[3.1, 3.2, 3.1])
+
+
 def test_several_plausible_columns_are_listed():
     with pytest.raises(InputError, match=r"crop \(2 values\), owner \(2 values\).*--field"):
         classes(crop=["a", "a", "b"], owner=["x", "y", "y"])

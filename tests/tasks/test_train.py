@@ -19,13 +19,14 @@ from support.labels import (
     gaussians,
     noted,
     on_ground,
+    rectangle,
     stripes,
     under,
     write_boxes,
     write_scene,
     write_shapes,
 )
-from support.rasters import UTM, read_raster, write_raster
+from support.rasters import read_raster, write_raster
 
 PIXELS = stripes()
 SAMPLES = np.concatenate([under(PIXELS, box) for box in BOXES], axis=1)
@@ -112,7 +113,8 @@ class TestEveryFormOfLabelsGivesThePlainEstimate:
     def test_a_geodataframe(self, scene, areas):
         frame = pytest.importorskip("geopandas").read_file(areas)
         assert_statistics(train(scene, training=frame.to_crs(4326)), PIXELS)
-        assert frame.crs == UTM
+        assert_statistics(train(scene, training=frame), PIXELS)
+        assert frame.geometry[0] == on_ground(rectangle(*BOXES[0]))
 
     def test_xarray_brings_its_names_and_units(self, tmp_path):
         rioxarray = pytest.importorskip("rioxarray")
@@ -121,6 +123,27 @@ class TestEveryFormOfLabelsGivesThePlainEstimate:
             model = train(array, training=box_ids())
         assert_statistics(model, PIXELS / 2)
         assert model.bands[3].name == "nir"
+
+    @pytest.mark.parametrize(
+        "arranged",
+        [
+            lambda array: array.chunk(16),
+            lambda array: array.transpose("x", "band", "y").sortby("y"),
+            lambda array: (
+                array[:, 2:, 1:].to_dataset("band").rename_vars(dict(enumerate("abcd", 1)))
+            ),
+        ],
+    )
+    def test_xarray_with_labels_on_the_ground(self, scene, areas, tmp_path, arranged):
+        frame = pytest.importorskip("geopandas").read_file(areas).to_crs(4326)
+        ids = write_raster(tmp_path / "ids.tif", box_ids((3, 7, 9), 255), nodata=255)
+        open_rasterio = pytest.importorskip("rioxarray").open_rasterio
+        with open_rasterio(scene) as array, open_rasterio(ids) as image:
+            for labels in (areas, frame, ids):
+                assert_statistics(train(arranged(array), labels), PIXELS)
+            assert_statistics(train(array, image.transpose("x", "y", "band")), PIXELS)
+            with pytest.raises(InputError, match="'water' has no training pixel: its areas"):
+                train(arranged(array[:, :, :40]), areas)
 
     def test_band_files(self, areas, tmp_path):
         files = [write_raster(tmp_path / f"s_{at}.tif", band) for at, band in enumerate(PIXELS)]

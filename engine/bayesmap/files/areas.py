@@ -22,6 +22,7 @@ from bayesmap.files.maps import read_legend
 from bayesmap.files.scene import open_aligned
 from bayesmap.files.tables import Table
 from bayesmap.files.vectors import NotVectorsError, Vectors, from_whole_scene, read_vectors
+from bayesmap.theory.evidence import take
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".gtif", ".png", ".jp2", ".img", ".rst", ".sdat", ".asc")
 
@@ -181,12 +182,13 @@ class LabelRaster(Areas):
         labelled = ids != 0 if self._raster.nodata[0] is None else np.ones(ids.shape, bool)
         if tile.valid is not None:
             labelled &= tile.valid
-        rows, columns = np.divmod(np.flatnonzero(labelled), ids.shape[1])
-        found = ids[rows, columns]
+        cells = np.flatnonzero(labelled)
+        found, rows = take(ids.ravel(), cells), cells // ids.shape[1]
         if found.size:
             fractions = found[found % 1 != 0][:1] if found.dtype.kind == "f" else ()
             for value in (found.min(), found.max(), *fractions):
                 check_id(value.item(), self.name)
+        columns = cells - rows * ids.shape[1]
         return Cover(rows, columns, found.astype(np.int64), np.broadcast_to(-1, found.shape))
 
 
@@ -208,4 +210,5 @@ def open_areas(
             return LabelRaster(os.fspath(source), grid)
         except BayesmapError:
             raise not_vectors from None
-    return Shapes(vectors.in_pixels(grid), label_rows(vectors.table, field), grid, each_point)
+    placed = vectors.in_pixels(grid, in_place=vectors is not source)
+    return Shapes(placed, label_rows(vectors.table, field), grid, each_point)

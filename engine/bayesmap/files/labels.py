@@ -24,6 +24,7 @@ _ID_COLUMN = re.compile(r".*(id|code|value|class|label|number)")
 _NAME_COLUMN = re.compile(r".*(name|class|label|type|cover|info|category)")
 _ROW_COLUMN = re.compile(r"(ogc)?fid|objectid|system:index|unnamed:?\d+")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0{0,2})?")
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 # What GDAL adds to every feature of a KML file.
 _KML_COLUMNS = {"altitudemode", "tessellate", "extrude", "visibility", "draworder", "icon"}
 
@@ -102,7 +103,7 @@ def check_class_count(count: int, holder: str) -> None:
 
 
 def _chosen(table: Table, field: str) -> _Categories:
-    if (categories := _categories(table, field)) is None:
+    if (categories := _categories(table, field, is_chosen=True)) is None:
         raise InputError(
             f"Column '{field}' of {table.name} is empty or holds fractions. "
             "Name a column of class names or whole numbers with --field."
@@ -111,16 +112,19 @@ def _chosen(table: Table, field: str) -> _Categories:
     return categories
 
 
-def _categories(table: Table, field: str) -> _Categories | None:
+def _categories(table: Table, field: str, is_chosen: bool = False) -> _Categories | None:
     cells = table.columns[field].tolist()
     counts = Counter(cell for cell in cells if cell == cell)
     texts = {cell: tidy(str(cell)) for cell in counts}
     filled = {cell: text for cell, text in texts.items() if text.lower() not in MISSING}
     whole = {cell: _WHOLE_NUMBER.fullmatch(text) for cell, text in filled.items()}
+    # In a class column that the format declares to be text, "3.1" is a code and not a measure.
+    is_text = table.lines is None and table.columns[field].dtype == object
+    has_codes = is_text and (is_chosen or _CLASS_COLUMN.fullmatch(column_key(field)))
     spellings: dict[Any, list[Any]] = {}
     if all(whole.values()):
         keys: dict[Any, Any] = {cell: int(match[1]) for cell, match in whole.items() if match}
-    elif all(re.fullmatch(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", text) for text in filled.values()):
+    elif not has_codes and all(map(_NUMBER.fullmatch, filled.values())):
         return None
     else:
         keys = {cell: fold(text).rstrip(".") for cell, text in filled.items()}

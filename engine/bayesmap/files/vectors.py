@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -42,15 +44,19 @@ class Vectors:
     crs_is_implied: bool = False
     """GeoJSON is longitude and latitude by default, whatever coordinates it really holds."""
 
-    def in_pixels(self, grid: Grid) -> Vectors:
-        """The same features in the grid's columns and rows."""
+    def in_pixels(self, grid: Grid, in_place: bool = False) -> Vectors:
+        """The same features in the grid's columns and rows.
+
+        `in_place` halves the memory, and leaves this object's shapes at odds with its CRS.
+        """
         points = shapely.get_coordinates(self.geometries)
         # A shape that cannot be projected gets coordinates that are not finite, and is left out.
         with np.errstate(invalid="ignore"):
             placed, note = self._place(points, grid) if len(points) else (points, "")
         lost = ~np.isfinite(placed).all(axis=1)
-        flat = self.geometries.copy()  # Setting two coordinates drops any third.
-        geometries = shapely.set_coordinates(flat, np.where(lost[:, None], 0, placed))
+        placed[lost] = 0
+        flat = self.geometries if in_place else self.geometries.copy()
+        geometries = shapely.set_coordinates(flat, placed)  # This drops any heights.
         geometries[np.repeat(np.arange(len(flat)), shapely.get_num_coordinates(flat))[lost]] = None
         notes = (*self.notes, note) if note else self.notes
         return replace(self, geometries=geometries, crs=None, notes=notes)
@@ -184,6 +190,8 @@ def _read_file(source: str, field: str | None) -> Vectors:
         raise InputError(
             f"The text in {name} is not in its stated encoding. Save it as UTF-8."
         ) from None
+    if path.lower().endswith((".geojson", ".json")):
+        _check_feature_types(path, name)
     filled = [part for part in parts if part[2] is not None and len(part[2])]
     if not filled:
         raise InputError(f"{name} holds no polygons or points. Check the file.")
@@ -193,6 +201,21 @@ def _read_file(source: str, field: str | None) -> Vectors:
     if crs and "undefined" in crs[:60].lower():  # A GeoPackage's way to say that it has none.
         crs = None
     return Vectors(geometries, crs, _joined_attributes(name, filled), crs_is_implied=implied)
+
+
+def _check_feature_types(path: str, name: str) -> None:
+    """GDAL passes over a GeoJSON feature whose type is missing or misspelt, without a word."""
+
+    def gist(member: dict[str, Any]) -> Any:
+        kind = member.get("type")
+        return member.get("features") if kind == "FeatureCollection" else kind
+
+    types = None
+    with suppress(OSError, ValueError, RecursionError):  # GDAL also reads URLs and looser JSON.
+        types = json.loads(Path(path).read_bytes(), object_hook=gist)
+    for number, kind in enumerate(types if isinstance(types, list) else (), 1):
+        if kind != "Feature":
+            raise InputError(f'Feature {number} of {name} lacks "type": "Feature". Correct it.')
 
 
 def _split_layer(source: str) -> tuple[str, str | None]:

@@ -23,6 +23,7 @@ from bayesmap.theory.evidence import (
     Indices,
     Sample,
     by_code,
+    take,
 )
 from bayesmap.tiling.mapping import map_windows
 from bayesmap.tiling.windows import plan_windows
@@ -72,7 +73,7 @@ class LabelledScene:
         overlaps: list[int] = []
         seen = np.zeros(len(self.areas.codes) if isinstance(self.areas, Shapes) else 0, bool)
 
-        def take(window: Window, reading: _Reading) -> None:
+        def consume(window: Window, reading: _Reading) -> None:
             if reading.batch:
                 tally.add(
                     reading.batch, {code: self.areas.label(code) for code in reading.batch.moments}
@@ -84,7 +85,7 @@ class LabelledScene:
             seen[reading.features] = True
 
         map_windows(
-            self._read, self.areas.touched(self.windows), take, run, "Training", ordered=True
+            self._read, self.areas.touched(self.windows), consume, run, "Training", ordered=True
         )
         unseen = (self.areas.on_grid & ~seen).sum() if isinstance(self.areas, Shapes) else 0
         skips = {
@@ -108,20 +109,14 @@ class LabelledScene:
         rows, columns = cover.rows + int(window.row_off), cover.columns + int(window.col_off)
         pixels, valid = read_pixels(self.scene, rows, columns, window)
         places = np.stack([np.full(len(rows), self.number), rows, columns])
-        stored = Sample(pixels, cover.codes, self._areas_of(cover), places)
+        stored = Sample(pixels, cover.codes, areas_of(self.areas, cover), places)
         codes, counts = np.unique(cover.codes[~valid], return_counts=True)
         stored = stored[valid] if len(codes) else stored
         batch = Batch.of(stored, self.scene.bands, len(self.areas.classes)) if valid.any() else None
-        features = cover.features[
-            (np.diff(cover.features, prepend=-1) != 0) & (cover.features >= 0)
-        ]
+        features = cover.features if isinstance(self.areas, Shapes) else cover.features[:0]
+        features = features[np.diff(features, prepend=-1) != 0]
         invalid = dict(zip(codes.tolist(), counts.tolist(), strict=True))
         return _Reading(batch, invalid, cover.overlapping, np.unique(features))
-
-    def _areas_of(self, cover: Cover) -> Indices:
-        if not isinstance(self.areas, Shapes):
-            return np.full(len(cover.codes), RASTER_AREA)
-        return np.where(self.areas.is_point[cover.features], NO_AREA, cover.features)
 
     def _excuse_invalid(self, tally: Tally, code: int, window: Window) -> None:
         cover, label = self.areas.cover(window), self.areas.label(code)
@@ -168,6 +163,13 @@ class LabelledScene:
         return patches.reshape(len(patches), -1, len(down))
 
 
+def areas_of(areas: Areas, cover: Cover) -> Indices:
+    """The area of each labelled pixel, as a sample numbers it."""
+    if not isinstance(areas, Shapes):
+        return np.full(len(cover.codes), RASTER_AREA)
+    return np.where(areas.is_point[cover.features], NO_AREA, cover.features)
+
+
 def read_pixels(
     scene: Scene, rows: Indices, columns: Indices, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -178,9 +180,9 @@ def read_pixels(
         part = blocks.intersection(window)
         tile = scene.read(part)
         cells = (rows[at] - int(part.row_off)) * int(part.width) + columns[at] - int(part.col_off)
-        pixels[:, at] = tile.pixels.reshape(len(pixels), -1).take(cells, axis=1)
+        pixels[:, at] = take(tile.pixels.reshape(len(pixels), -1), cells)
         if tile.valid is not None:
-            valid[at] = tile.valid.take(cells)
+            valid[at] = take(tile.valid.ravel(), cells)
     if scene.suspects:
         watch_pixels(scene, pixels[:, valid])
     return pixels, valid

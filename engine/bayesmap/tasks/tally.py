@@ -17,6 +17,7 @@ from bayesmap.theory.evidence import (
     lottery,
     lowest,
     sample_size,
+    take,
 )
 from bayesmap.theory.gaussian import Floats
 from bayesmap.theory.moments import Moments
@@ -39,9 +40,9 @@ class Batch:
         _check_size(len(members), len(bands))
         with np.errstate(over="ignore", invalid="ignore"):  # Estimation refuses what overflows.
             moments = {
-                int(stored.codes[at[0]]): Moments.from_points(
-                    stored.points.take(at, axis=1)
-                ).scaled(scale, offset)
+                int(stored.codes[at[0]]): Moments.from_points(take(stored.points, at)).scaled(
+                    scale, offset
+                )
                 for at in members
             }
         keys, size = (

@@ -32,8 +32,8 @@ from bayesmap.tiling.cpus import thread_count
 def train(scene: Any = None, training: Any = None, **keywords: Any) -> Model:
     """Estimate a model. Its `notes` say what was skipped, left out, shrunk or chosen.
 
-    `scene` is a raster, a list of band files, a product, or an array (bands, ...); a table of
-    samples needs none. `training` is a file of polygons, points, labels or samples, a
+    `scene` is a raster, a list of band files, a product, an xarray object or an array
+    (bands, ...); a table of samples needs none. `training` is a file of labels or samples, a
     GeoDataFrame, a DataFrame, or an array of labels. `scenes=[...]` trains on several, with one
     `training` for all or a list of one each. The other keywords are the command's options.
     """

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesmap.arrays.storage import is_instance
 from bayesmap.errors import InputError
 from bayesmap.files.labels import UNLABELLED, Label, label_rows
 from bayesmap.files.samples import read_samples
@@ -48,9 +47,12 @@ class Rows:
             batch = Batch.of(self.stored[valid], self.inputs.used_bands)
             tally.add(batch, dict(enumerate(self.classes)))
         for code, label in enumerate(self.classes):
-            if not tally.has_pixels(label):
-                worst = int(invalid[:, self.stored.codes == code].sum(axis=1).argmax())
-                tally.excuse_by_band(label, self.inputs, worst)
+            if tally.has_pixels(label):
+                continue
+            if (own := self.stored.codes == code).any():
+                tally.excuse_by_band(label, self.inputs, int(invalid[:, own].sum(axis=1).argmax()))
+            else:
+                tally.excuse(label, "its areas hold no pixel of their own. Check where they lie.")
 
     def numbered(self, number: int) -> Rows:
         places = self.stored.places.copy()
@@ -102,9 +104,11 @@ def with_options(rows: Rows, options: SceneOptions) -> Rows:
     return rows
 
 
-def array_rows(pixels: Any, labels: Any) -> Rows:
+def array_rows(
+    pixels: Any, labels: Any, bands: tuple[Band, ...] = (), nodata: tuple[float | None, ...] = ()
+) -> Rows:
     """Pixels (bands, ...) with labels (...). In an image of ids with no mask, 0 is unlabelled."""
-    pixels, bands, nodata = _unpacked(pixels)
+    pixels = np.asanyarray(pixels)
     has_mask, labels, notes = np.ma.isMaskedArray(labels), np.ma.asarray(labels), []
     if pixels.ndim == 2 and labels.shape != pixels.shape[1:] and labels.shape == pixels.shape[:1]:
         pixels, bands, nodata = pixels.T, (), ()
@@ -133,24 +137,3 @@ def array_rows(pixels: Any, labels: Any) -> Rows:
     stored = Sample(np.asarray(points), labelling.codes[known], areas, places)
     inputs = Inputs.from_bands(bands or [Band()] * len(pixels))
     return Rows("an array", stored, inputs, labelling.classes, (*labelling.notes, *notes), nodata)
-
-
-def _unpacked(pixels: Any) -> tuple[np.ndarray, tuple[Band, ...], tuple[float | None, ...]]:
-    """The values, and what an xarray object says of its bands and their nodata."""
-    if not is_instance(pixels, "xarray", "DataArray", "Dataset"):
-        return np.asanyarray(pixels), (), ()
-    from bayesmap.arrays.labelled import Labelled
-
-    labelled = Labelled.of(pixels, Inputs.from_bands([Band()] * 2))
-    if labelled.dimension is None:
-        values = np.stack([array.values for array in labelled.arrays])
-    else:
-        values = labelled.arrays[0].transpose(labelled.dimension, ...).values
-    bands = []
-    named = name_bands([facts.name for facts in labelled.facts])
-    for band, facts in zip(named, labelled.facts, strict=True):
-        scale, offset = facts.units(stored=False)
-        bands.append(
-            Band(band.name, facts.colour or band.common_name, float(scale or 1), float(offset or 0))
-        )
-    return values, tuple(bands), tuple(facts.nodata for facts in labelled.facts)

@@ -122,10 +122,16 @@ def _in_memory(pixels: Any, labels: Any, field: str | None) -> Rows:
         return table_rows(labels, field)
     if pixels is None:
         raise InputError("These labels need the scene that they lie on. Give the scene too.")
-    if _is_path(labels) or isinstance(labels, Table) or hasattr(labels, "geometry"):
+    are_areas = _is_path(labels) or isinstance(labels, Table) or hasattr(labels, "geometry")
+    if is_instance(pixels, "xarray", "DataArray", "Dataset"):
+        from bayesmap.tasks.training_xarray import xarray_rows
+
+        labels = points_of(labels) if isinstance(labels, Table) else labels
+        return xarray_rows(pixels, labels, field, are_areas)
+    if are_areas:
         raise InputError(
-            "Pixels in an array need labels in an array of the same shape. For labels in a file "
-            "or a GeoDataFrame, give the scene's file."
+            "Pixels in a plain array need labels in an array of the same shape. For labels in a "
+            "file or a GeoDataFrame, give the scene's file or an xarray object."
         )
     return array_rows(pixels, labels)
 

@@ -48,13 +48,18 @@ class Sample:
         return len(self.codes)
 
     def __getitem__(self, chosen: Any) -> Sample:
-        at = np.arange(len(self))[chosen]  # `take` is several times faster than indexing.
-        return Sample(*(getattr(self, each.name).take(at, axis=-1) for each in fields(self)))
+        at = np.arange(len(self))[chosen]
+        return Sample(*(take(getattr(self, each.name), at) for each in fields(self)))
 
     def thinned(self, per_class: int) -> Sample:
         """At most so many points of each class. Thinning parts first gives the same points."""
         keys = lottery(*self.places)
         return self[np.concatenate([lowest(keys, each, per_class) for each in by_code(self.codes)])]
+
+
+def take(values: np.ndarray, at: Indices) -> np.ndarray:
+    """`values[..., at]` for positions that are known to be in range: three times faster."""
+    return values.take(at, axis=-1, mode="wrap")
 
 
 def sample_size(classes: int, bands: int) -> int:
@@ -64,7 +69,7 @@ def sample_size(classes: int, bands: int) -> int:
 
 def lottery(scene: Any, rows: Indices, columns: Indices) -> NDArray[np.uint64]:
     """A distinct, well-mixed number for each place (the finaliser of SplitMix64)."""
-    keys = ((scene << 52) + (rows << 26) + columns + 1).astype(np.uint64)
+    keys = ((scene << 52) + (rows << 26) + columns + 1).view(np.uint64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         keys ^= keys >> np.uint64(shift)
         keys *= np.uint64(factor)
@@ -74,15 +79,16 @@ def lottery(scene: Any, rows: Indices, columns: Indices) -> NDArray[np.uint64]:
 def lowest(keys: NDArray[np.uint64], among: Indices, count: int) -> Indices:
     """Those of `among` with the lowest keys, lowest first."""
     if len(among) > count:
-        among = among[np.argpartition(keys[among], count)[:count]]
+        among = among[np.argpartition(take(keys, among), count)[:count]]
     return among[np.argsort(keys[among])]
 
 
 def by_code(codes: Indices) -> list[Indices]:
     """The positions of each distinct code, in the order of the codes."""
     # numpy sorts 16-bit integers by radix, several times faster.
-    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+    narrow = codes.astype(np.min_scalar_type(codes.max()))
+    order = np.argsort(narrow, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(take(narrow, order)) != 0) + 1)
 
 
 @dataclass(frozen=True, eq=False)
