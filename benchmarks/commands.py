@@ -4,6 +4,7 @@ python benchmarks/commands.py WORK [--write]
 """
 
 import argparse
+import itertools
 import os
 import shlex
 import sys
@@ -20,11 +21,14 @@ import rasterio
 import shapely
 import xarray as xr
 from harness import BAYESMAP, machine, report, run, seconds_of, table, take_turns
+from rasterio.windows import Window
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from threadpoolctl import threadpool_limits
 
 import bayesmap
 from bayesmap.sklearn import GaussianBayes
+from bayesmap.tasks.bench import measure_kernels, synthetic_model
+from bayesmap_kernels.peak import best_seconds, multiply_adds_per_pixel
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "configs" / "example"
 _CLASSIFY = "classify scene.tif --model model.yaml -o other.tif --overwrite"
@@ -115,7 +119,7 @@ def time_arrays(folder, rounds):
         "`model.posteriors`": partial(model.posteriors, pixels),
         "`model.discriminants`": partial(model.discriminants, pixels),
         "`GaussianBayes.predict`": partial(ours.predict, rows),
-        "scikit-learn's QDA": lambda: [theirs.predict(part) for part in np.split(rows, 256)],
+        "scikit-learn's QDA": partial(list_map, theirs.predict, np.split(rows, 256)),
     }
     seconds = take_turns([partial(seconds_of, work) for work in works.values()], rounds)
     cells = ((f"{len(rows) / each / 1e6:.1f}", f"{each / seconds[0]:.2f}") for each in seconds)
@@ -123,6 +127,38 @@ def time_arrays(folder, rounds):
     few = min(timeit.repeat(partial(model.predict, pixels[:, 0, :100].copy()), number=1000))
     note = f"`model.predict` on 100 pixels takes {1000 * few:.0f} µs."
     return f"{table(('one thread, 2048² pixels', 'Mpx/s', '× the time of numpy'), found)}\n\n{note}"
+
+
+def time_kernels(folder, rounds):
+    peak, rates = measure_kernels()
+    rows = []
+    for rate in rates:
+        model, pixels = synthetic_model(rate.bands, rate.classes)
+        drawn = np.hstack([each.sample(2000, 0) for each in model.spec.gaussians]).T.astype("f4")
+        qda = QuadraticDiscriminantAnalysis().fit(drawn, np.arange(len(drawn)) // 2000)
+        parts = np.array_split(pixels.T.astype("f4"), max(pixels.shape[1] // 16384, 1))
+        works = partial(model.predict, pixels), partial(list_map, qda.predict, parts)
+        ours, theirs = take_turns([partial(seconds_of, work) for work in works], rounds)
+        name = f"{rate.bands} × {rate.classes}, in no spatial order"
+        rows.append((name, rate.pixels_per_second, rate.share_of_peak, f"{theirs / ours:.1f}"))
+    model = bayesmap.load_model(folder / "model.yaml")
+    with rasterio.open(folder / "scene.tif") as scene:
+        corners = itertools.product(range(0, 2048, 512), repeat=2)
+        tiles = [scene.read(window=Window(*corner, 512, 512)) for corner in corners]
+    speed = 2048**2 / sum(best_seconds(partial(model.predict, tile), rounds) for tile in tiles)
+    rows.append(
+        ("10 × 8, the benchmark scene", speed, speed * multiply_adds_per_pixel(10, 8) / peak, "")
+    )
+    cells = [
+        (name, f"{rate / 1e6:.4g}", f"{share:.0%}", ratio) for name, rate, share, ratio in rows
+    ]
+    headings = ("bands × classes", "Mpx/s", "share of peak", "× scikit-learn's QDA")
+    about = f"One core, with a peak of {peak / 1e9:.0f} G multiply-adds a second:"
+    return f"{about}\n\n{table(headings, cells)}"
+
+
+def list_map(function, items):
+    return list(map(function, items))
 
 
 def main():
@@ -133,6 +169,7 @@ def main():
     given = parser.parse_args()
     folder = given.work / "deflate"
     with threadpool_limits(1):
+        report("kernel", time_kernels(folder, 3 * given.rounds), given.write)
         report("arrays", time_arrays(folder, 3 * given.rounds), given.write)
     report("commands", f"On {machine()}:\n\n{time_commands(folder, given.rounds)}", given.write)
 

@@ -55,8 +55,7 @@ def differing(folder, export, name):
     if export:
         run(export, folder)
     with rasterio.open(folder / "bayesmap.tif") as ours, rasterio.open(folder / name) as theirs:
-        first = 1 if name.startswith("saga") else 0  # SAGA numbers its classes from 0
-        return f"{np.count_nonzero(ours.read(1) != theirs.read(1) + first):,}"
+        return f"{np.count_nonzero(ours.read(1) != theirs.read(1)):,}"
 
 
 def race(folder, names, rounds):

@@ -128,6 +128,10 @@ def test_saga_classes_named_by_text(load):
     assert load(text_of(SAGA).replace(">7<", ">forêt<")).legend == {1: "3", 2: "forêt", 3: "20"}
 
 
+def test_saga_xml_that_begins_on_the_declarations_line(load):
+    assert load(text_of(SAGA).replace("?>\n", "?>")) == load(text_of(SAGA))
+
+
 @pytest.mark.parametrize(
     ("table", "priors"),
     [

@@ -11,7 +11,7 @@ from bayesmap.theory.spec import ModelSpec
 MAX_BYTES = 64 << 20
 
 _OPENINGS = {
-    "saga": r"(?m)^[ \t]*<supervised_classifier",
+    "saga": r"(?m)(^|\?>)[ \t]*<supervised_classifier",
     "otb": r"(?m)^opencv_ml_\w+:",
     "arcgis": r"(?m)^[ \t]*/\*[ \t]*\d+[ \t]*$",
     "sigset": r"\A(\d+\s+)?title:.*\s+(semantic_labels|nbands):",
