@@ -58,9 +58,9 @@ class Project:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([*COMMAND, "run", self.job, "--json", *flags], **pipes | settings)
 
-    def wait_for_draft(self, process):
-        """Until the run is writing its first map, or has ended."""
-        while process.poll() is None and not any(self.maps.glob(".bayesmap-draft-*")):
+    def wait_for_draft(self, process, count=1):
+        """Until the run is writing its first maps, or has ended."""
+        while process.poll() is None and len([*self.maps.glob(".bayesmap-draft-*")]) < count:
             time.sleep(0.001)
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import os
@@ -10,9 +11,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from click.testing import CliRunner
 
 import bayesmap
 from bayesmap import InputError, Model, run, save_model
+from bayesmap.cli.main import cli
+from bayesmap.files.job_state import JobState
 from bayesmap.files.publishing import Publication
 from bayesmap.tasks import batch_scene
 from bayesmap.tasks.batch import STATUSES
@@ -157,6 +161,16 @@ def test_a_file_that_bayesmap_did_not_write_is_never_replaced(project, name, map
     assert outcome(project)["a"].startswith("done")
 
 
+def test_overwrite_false_keeps_a_map_that_is_out_of_date(project):
+    run(project.job)
+    project.write_job(overwrite=False, cog=True)
+    (project.maps / "b.tif").unlink()
+    assert outcome(project) == {
+        "a": "skipped: the options changed, but it has a map and overwrite is false",
+        "b": "done: the options changed",
+    }
+
+
 def test_a_table_that_bayesmap_did_not_write_is_never_replaced(project):
     project.maps.mkdir()
     (project.maps / "job.csv").write_text("my,own\n")
@@ -282,6 +296,23 @@ def test_a_scene_that_another_run_holds_is_left_to_it(project):
         }
 
 
+def test_a_scene_whose_holder_lets_go_is_mapped_in_the_same_run(project, monkeypatch):
+    """As when a worker's connection closes a moment before its lock does."""
+    attempt = batch_scene.SceneMapper._attempt
+    with contextlib.ExitStack() as holder:
+        holder.enter_context(Publication()).draft(project.maps / "a.tif")
+        monkeypatch.setattr(
+            batch_scene.SceneMapper, "_attempt", lambda *given: holder.close() or attempt(*given)
+        )
+        assert outcome(project, threads=1) == dict.fromkeys("ab", "done: it is new")
+
+
+def test_a_quiet_run_with_nothing_to_do_gives_cron_nothing_to_mail(project):
+    project.write_job(scenes="incoming/*.jp2")
+    result = CliRunner().invoke(cli, ["run", str(project.job), "--quiet"])
+    assert (result.exit_code, result.output) == (0, "")
+
+
 def test_a_threshold_job_calls_one_mode_empty(project):
     random = np.random.default_rng(0)
     write_raster(
@@ -335,6 +366,10 @@ def test_a_remote_scene_goes_by_its_etag_and_its_secret_goes_nowhere(project, ca
         assert outcome(project) == {"a": "skipped: up to date"}
         write_scene(project.scene("a"), seed=5)
         assert outcome(project) == {"a": "done: the scene changed"}
+        project.write_job(scenes=f"{server.url}/a.tif")
+        assert outcome(project) == {"a": "skipped: up to date"}
+        Path(f"{project.scene('a')}.aux.xml").write_text("<PAMDataset/>")
+        assert outcome(project) == {"a": "done: the scene changed"}
     assert (len(first["done"]), len(first["failed"])) == (1, 1)
     assert "key=" not in f"{first}{caplog.text}{contents(project.maps)}"
 
@@ -355,6 +390,21 @@ def test_a_pattern_matches_the_keys_in_a_bucket(project, monkeypatch):
             run(project.job)
     made = read_raster(project.maps / "b.tif")[0]
     assert np.array_equal(made, scipy_map(MODEL.spec, drawn_pixels()))
+
+
+def test_state_in_format_1_spares_its_scenes_in_every_release(tmp_path):
+    """Never edit or renew that folder: a hash that changes makes users map everything again."""
+    project = Project(shutil.copytree(Path(__file__).parent / "format1", tmp_path / "job"))
+    for path in project.folder.rglob("*.tif"):
+        os.utime(path, (1e9, 1e9))
+    rows = table(project)
+    (project.maps / "job.csv").unlink()
+    state = contents(project.maps / ".bayesmap")
+    project.scene("refused").unlink()  # each release looks at those again
+    found = outcome(project)
+    assert found["done"] == "skipped: up to date" and found["empty"].startswith("empty: ")
+    assert (table(project), contents(project.maps / ".bayesmap")) == (rows, state)
+    assert len(list(JobState(project.maps).records())) == 3
 
 
 def test_state_from_a_later_version_is_refused(project):

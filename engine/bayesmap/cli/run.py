@@ -37,6 +37,8 @@ def command(job: str, dry_run: bool, as_json: bool, **keywords: Any) -> None:
     click.get_current_context().call_on_close(lambda: log.removeHandler(handler))
     announce_compiling(keywords["quiet"])
     summary = run(job, dry_run=dry_run, **keywords)
+    if keywords["quiet"] and not (as_json or summary.done or summary.failed):
+        return  # cron would mail the same notes after every run
     show(summary, _describe, as_json, keywords["quiet"])
     click.get_current_context().exit(1 if summary.failed else 0)
 

@@ -31,8 +31,10 @@ def _wait(receiver: socket.socket, handled: set[int]) -> None:
         pass
     try:
         from bayesmap.files.publishing import abandon_drafts
+        from bayesmap.tasks.batch_helpers import stop_helpers
 
         abandon_drafts()
+        stop_helpers()
         message = f"Stopped by {signal.Signals(number).name}. Unfinished outputs were removed.\n"
         with contextlib.suppress(OSError):
             os.write(2, (f"{_SHOW_CURSOR}\n" * os.isatty(2) + message).encode())

@@ -69,6 +69,7 @@ LAYOUT = Record(
         "csv": Text("The table of hectares. Default: <job>.csv in the output folder."),
         "settle": Text("How long a scene's files must have been unchanged: 90, 10m, 2h."),
         **_option_shapes(*_ALL, RunOptions),
+        "overwrite": Flag("false keeps maps that are out of date. Default: true."),
     },
     required=("scenes", "output"),
     synonyms={"scene": "scenes", "layers": "layer", "outputs": "output"},
@@ -98,7 +99,7 @@ class Job:
     """The options that shape the outputs, where they differ from their defaults."""
     run: RunOptions
     settle: float
-    notes: tuple[str, ...]
+    overwrite: bool
 
     @property
     def output_folder(self) -> Path:
@@ -139,9 +140,7 @@ def read_job(path: str | os.PathLike[str]) -> tuple[Job, Document]:
 
 def _job(record: dict[str, Any], path: Path) -> Job:
     keywords = _keywords(record)
-    notes: tuple[str, ...] = ()
-    if keywords.pop("overwrite", None):
-        notes = ("`overwrite` has no effect: a job replaces only outputs that bayesmap wrote.",)
+    keywords.pop("overwrite", None)
     default_csv = Path(_fixed_folder(record["output"]), f"{path.stem}.csv")
     for key in ("output", "csv", "model", *paths_in(keywords)):
         _check_template((record | keywords).get(key, ""), key)
@@ -156,7 +155,7 @@ def _job(record: dict[str, Any], path: Path) -> Job:
         keywords=keywords,
         run=RunOptions.from_keywords(record),
         settle=_seconds(record.get("settle", "0")),
-        notes=notes,
+        overwrite=record.get("overwrite", True),
     )
 
 

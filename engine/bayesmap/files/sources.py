@@ -31,6 +31,7 @@ _UNQUOTED = re.compile(r'^(NETCDF|HDF5):([^":]+):', re.IGNORECASE)
 """What is left of NETCDF:"scene.nc":red once a shell has taken the quotes."""
 _ADDED_SIDECARS = (".aux.xml", ".msk", ".hdr")
 _REPLACING_SIDECARS = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", ".RPB", ".rpb")
+_REMOTE_SIDECARS = {".tif": ".tfw", ".tiff": ".tfw", ".jp2": ".j2w"}
 
 
 def paths_of(source: Source) -> list[str]:
@@ -160,21 +161,24 @@ def _stamps(path: str, depth: int = 0) -> Iterator[Stamp]:
         yield from (_stamp(folder.path(name)) for name in parts or folder.names)
         return
     yield _stamp(path)
-    for part in _parts(path) if depth < 4 else ():
+    for part in _parts(path, depth) if depth < 4 else ():
         with suppress(InputError, OSError):  # a part that is missing shows by its absence
             yield from _stamps(part, depth + 1)
 
 
-def _parts(path: str) -> list[str]:
+def _parts(path: str, depth: int) -> list[str]:
     """The other files that a file draws on."""
     with suppress(InputError, ElementTree.ParseError, OSError):
         if _is_item(path):
             offer = read_stac(path)
             paths = [file.path for file in offer.bands]
             return list(dict.fromkeys(paths + ([offer.clouds.path] if offer.clouds else [])))
-        if is_remote(path):
-            return []
         stem, ending = os.path.splitext(path)  # noqa: PTH122
+        if is_remote(path):
+            # Each costs a request, and none can be named beside a URL that has a query.
+            replacing = _REMOTE_SIDECARS.get(ending.lower(), ".hdr")
+            has_none = depth or "?" in path or ending.lower() in ARCHIVES
+            return [] if has_none else [f"{path}.aux.xml", f"{path}.msk", stem + replacing]
         beside = [path + end for end in _ADDED_SIDECARS]
         beside += [stem + end for end in _REPLACING_SIDECARS if end != ending]
         found = [name for name in beside if os.access(name, os.F_OK)]

@@ -6,6 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ import numpy as np
 from bayesmap.arrays.devices import require_device
 from bayesmap.arrays.display import Displayed
 from bayesmap.arrays.model import Model
-from bayesmap.errors import BayesmapError
+from bayesmap.errors import BayesmapError, WorkError
 from bayesmap.files.area_table import check_table, update_table
 from bayesmap.files.creation_options import check_storage, parse_storage
 from bayesmap.files.handles import is_remote
@@ -24,9 +25,10 @@ from bayesmap.files.job import Job, read_job
 from bayesmap.files.job_state import JobState
 from bayesmap.files.publishing import clear_leftovers
 from bayesmap.options import ClassifyOptions, RunOptions, refuse_unknown
+from bayesmap.tasks.batch_helpers import with_helpers
 from bayesmap.tasks.batch_model import job_model
 from bayesmap.tasks.batch_plan import Entry, Planner, list_entries, shared_stamps
-from bayesmap.tasks.batch_scene import SceneMapper, SceneReport
+from bayesmap.tasks.batch_scene import BUSY, SceneMapper, SceneReport
 from bayesmap.tasks.models import model_hash
 from bayesmap.tiling.mapping import map_windows, slot_count
 
@@ -35,6 +37,9 @@ log = logging.getLogger("bayesmap.run")
 log.addHandler(logging.NullHandler())
 
 _REQUESTS_AT_ONCE = 8
+_SMALL_BYTES = 4 << 20
+_SCENES_PER_HELPER = 100
+"""Enough small scenes to repay a process's start."""
 _Report = Callable[[Entry, SceneReport], None]
 
 
@@ -77,10 +82,15 @@ def run(job: str | os.PathLike[str], *, dry_run: bool = False, **keywords: Any) 
     if not dry_run:
         _clear_leftovers(entries, planner.state, table)
     needed = _survey(entries, planner, dry_run, report)
-    _map_scenes(needed, planner, model, report)
+    try:
+        _map_all(needed, planner, model, report)
+    except WorkError as error:  # the cluster's; what was done before it is still reported
+        for entry in needed:
+            if entry not in reports:
+                report(entry, SceneReport.of_error(entry, error))
     results = [reports[entry] for entry in entries]
     results += [] if dry_run else _update_table(table, planner)
-    notes = [*planner.job.notes, *(model.notes if model else ())]
+    notes = list(model.notes if model else ())
     notes += [] if entries else ["No scene matches yet."]
     lists = (tuple(each for each in results if each.status == status) for status in STATUSES)
     return RunSummary(
@@ -150,6 +160,20 @@ def _survey(entries: list[Entry], planner: Planner, dry_run: bool, report: _Repo
     return needed
 
 
+def _map_all(entries: list[Entry], planner: Planner, model: Model | None, report: _Report) -> None:
+    """A scene that is held gets a second turn: its holder may be a worker that was dying."""
+    held: list[Entry] = []
+
+    def report_unless_held(entry: Entry, result: SceneReport) -> None:
+        if result.reason == BUSY.reason:
+            held.append(entry)
+        else:
+            report(entry, result)
+
+    _map_scenes(entries, planner, model, report_unless_held)
+    _map_scenes(held, planner, model, report)
+
+
 def _map_scenes(
     entries: list[Entry], planner: Planner, model: Model | None, report: _Report
 ) -> None:
@@ -162,9 +186,22 @@ def _map_scenes(
     few = left_over if len(entries) < slots or 2 * left_over <= slots else 0
     if whole := entries[: len(entries) - few]:
         alone = mapper(RunOptions(threads=1, device=options.device, quiet=True))
-        map_windows(alone, whole, report, options, "Scenes", lost=SceneReport.of_error)
+        helpers = 0
+        if not options.scheduler and options.device == "cpu":
+            helpers = min(slots - 1, sum(map(_is_small, whole)) // _SCENES_PER_HELPER)
+        with with_helpers(alone, helpers) if helpers else nullcontext(alone) as work:
+            map_windows(work, whole, report, options, "Scenes", lost=SceneReport.of_error)
     for entry in entries[len(whole) :]:
         report(entry, mapper(options)(entry))
+
+
+def _is_small(entry: Entry) -> bool:
+    """Of a local raster; the size of a VRT, a STAC item or a folder says nothing."""
+    file = Path(entry.files[0])
+    with suppress(OSError):
+        is_raster = file.suffix.lower() in (".tif", ".tiff", ".jp2", ".nc", ".img", ".png")
+        return is_raster and file.stat().st_size < _SMALL_BYTES
+    return False
 
 
 def _update_table(table: Path, planner: Planner) -> list[SceneReport]:

@@ -214,6 +214,8 @@ class Planner:
         if foreign := next(filter(_is_foreign, entry.outputs), None):
             message = f"{foreign} was not written by bayesmap, so it is not replaced. Move it."
             return Verdict("failed", message)
+        if not self.job.overwrite and os.path.lexists(entry.outputs[0]):
+            return Verdict("skipped", f"{reason}, but it has a map and overwrite is false")
         return Verdict("pending", reason)
 
     def _why_needed(self, entry: Entry, inputs: Inputs, record: Record) -> str:

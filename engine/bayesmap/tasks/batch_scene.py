@@ -18,6 +18,7 @@ from bayesmap.files.publishing import BusyError, Publication, published_name
 from bayesmap.options import RunOptions
 from bayesmap.tasks.batch_plan import Entry, Inputs, Planner, Verdict, shared_stamps
 
+BUSY = Verdict("skipped", "another run is mapping it")
 _CHANGED = Verdict("skipped", "still arriving: its files changed during the run")
 
 
@@ -74,7 +75,7 @@ class SceneMapper:
             require_device(self.run.device)  # a fault of this worker, and no refusal of the scene
             return replace(self._claim_and_map(entry), seconds=time.perf_counter() - started)
         except BusyError:
-            return SceneReport.of(entry, Verdict("skipped", "another run is mapping it"))
+            return SceneReport.of(entry, BUSY)
         except CancelledError:
             raise
         except Exception as error:

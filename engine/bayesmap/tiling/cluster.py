@@ -21,6 +21,7 @@ except ImportError:
     raise InputError("--scheduler needs distributed: pip install distributed") from None
 
 _CONNECT_SECONDS = 10
+_POLL_SECONDS = 10
 _WORKER_SECONDS = 120
 """How long to wait on a cluster with no workers, which may be scaling up or restarting them."""
 _TASKS_PER_THREAD = 3
@@ -100,9 +101,9 @@ def _next_finished(client: distributed.Client, finished: SimpleQueue[int]) -> in
     unstaffed = 0.0
     while unstaffed < _WORKER_SECONDS:
         try:
-            return finished.get(timeout=_CONNECT_SECONDS)
+            return finished.get(timeout=_POLL_SECONDS)
         except Empty:
-            unstaffed = 0 if count_threads(client) else unstaffed + _CONNECT_SECONDS
+            unstaffed = 0 if count_threads(client) else unstaffed + _POLL_SECONDS
     raise WorkError(f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one.")
 
 
