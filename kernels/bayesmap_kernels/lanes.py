@@ -241,6 +241,14 @@ def bits(mask: Any) -> int:
     return sum(1 << lane for lane, is_set in enumerate(mask) if is_set)
 
 
+@_compiled(
+    lambda mask: types.boolean,
+    lambda call: call.builder.extract_element(call.values[0], INT32(call.kinds[0].width - 1)),
+)
+def last_lane(mask: Any) -> bool:
+    return bool(mask[-1])
+
+
 def _emit_finite(call: Call) -> Any:
     value = call.values[0]
     if not isinstance(call.kinds[0].element, types.Float):

@@ -13,6 +13,7 @@ from bayesmap_kernels.lanes import (
     full,
     is_double,
     is_finite,
+    last_lane,
     load,
     maximum,
     minimum,
@@ -195,7 +196,7 @@ def label_lanes(
 ) -> tuple[int, int, bool]:
     """Store the code of the least costly component, trying `first` before the others.
 
-    Returns the bits of the lanes that are unsure, the winner of lane 0, and whether any
+    Returns the bits of the lanes that are unsure, the winner of the last lane, and whether any
     component was dropped early.
     """
     norm = pixel_norm(x, scores.norms, features, zero) if form == LINEAR else zero
@@ -208,7 +209,7 @@ def label_lanes(
         )
         dropped |= not finished
         if finished:
-            favourite = component if bits(high < ranking[0]) & 1 else favourite
+            favourite = component if last_lane(high < ranking[0]) else favourite
             ranking = rank(ranking, low, high, pick(codes, component))
     _, leader_high, rest, code = ranking
     store(labels, start, where(valid, code, pick(codes, scores.components)))
