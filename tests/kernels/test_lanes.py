@@ -68,7 +68,7 @@ print(lanes.WIDTH, exact(pixels).sum())
 if "arm" in sys.argv:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    machine = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine(cpu="neoverse-n1")
+    machine = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine()
     for kernel in (cpu._label, cpu._decide_single, cpu._decide_double):
         (text,) = kernel.inspect_llvm().values()
         module = binding.parse_assembly(re.sub(r"(?m)^target .*", "", text))

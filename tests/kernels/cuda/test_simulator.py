@@ -51,7 +51,7 @@ for options in ({}, {"smooth": 1, "layer": "confidence"}):
         bayesmap.classify("scene.tif", model, "map.tif", device=device, overwrite=True, **options)
         maps.append(rasterio.open("map.tif").read())
     assert np.array_equal(*maps)
-modes = (rng.normal(0, 3, (2, 400)) + [np.repeat([40, 90], 200), np.full(400, 60)]).reshape(2, 20, 20)
+modes = rng.normal([np.repeat([40, 90], 200), np.full(400, 60)], 3).reshape(2, 20, 20)
 launching.CHANNEL_BYTES = 1 << 20
 launching._idle.queue[:] = [None] * launching.CHANNELS
 for band, options in ((modes[0].astype("u1"), {}), (modes.astype("f4"), {"index": "nd:1,2"})):
