@@ -117,7 +117,7 @@ def _inverse(factors: np.ndarray) -> np.ndarray:
 
 def _triangular(roots: np.ndarray) -> np.ndarray:
     """Lower triangular L with L Lᵀ = R Rᵀ. Unlike a second Cholesky, this cannot fail."""
-    return np.ascontiguousarray(np.linalg.qr(roots.mT, mode="r").mT)
+    return np.asarray(np.linalg.qr(roots.mT, mode="r")).mT.copy()
 
 
 def _form(means: np.ndarray, factors: np.ndarray, is_centred: bool) -> int:

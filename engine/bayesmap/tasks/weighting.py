@@ -45,13 +45,16 @@ class Weighting:
         """
         values, firsts, strata = np.unique(design.strata, return_index=True, return_inverse=True)
         used = np.flatnonzero(codes != UNLABELLED).tolist()
+        sizes = (
+            np.bincount(strata, design.weights) if design.areas is None else design.areas[firsts]
+        )
         sample = StratifiedSample(
             strata[used],
             np.array([pairing.rows[ids[row]] if row in ids else OFF_THE_MAP for row in used]),
             np.array([pairing.columns[code] for code in codes[used]]),
             np.ones(len(used), np.int64),
             design.weights[used],
-            np.bincount(strata, design.weights) if design.areas is None else design.areas[firsts],
+            sizes.astype(np.float64),
             len(pairing.pairs),
         )
         names = [f"{value:.0f}" if isinstance(value, float) else str(value) for value in values]
