@@ -64,7 +64,7 @@ CASES = (
     Case(
         "400 bands", TILED | DEFLATE | {"blockxsize": 256, "blockysize": 256}, bands=400, size=1024
     ),
-    Case("1.2 billion pixels", size=34722),
+    Case("1.2 billion pixels", TILED | DEFLATE | {"zlevel": 1}, size=34722),
 )
 
 

@@ -117,7 +117,9 @@ class Raster:
             return 1
         dtype = self.dtypes[index - 1]
         # rasterio gives nodata as a float, which cannot hold every 64-bit integer.
+        nodata = self.nodata[index - 1]
         is_wide = dtype.kind in "iu" and dtype.itemsize == 8
+        is_wide = is_wide and (nodata is None or abs(nodata) >= 2**53)
         return index if MaskFlags.nodata not in flags or is_wide else None
 
     def _check_length(self, dataset: Any) -> None:
