@@ -145,7 +145,8 @@ def time_kernels(folder, rounds):
     with rasterio.open(folder / "scene.tif") as scene:
         corners = itertools.product(range(0, 2048, 512), repeat=2)
         tiles = [scene.read(window=Window(*corner, 512, 512)) for corner in corners]
-    speed = 2048**2 / sum(best_seconds(partial(model.predict, tile), rounds) for tile in tiles)
+    works = [partial(best_seconds, partial(model.predict, tile), 2) for tile in tiles]
+    speed = 2048**2 / sum(take_turns(works, 4 * rounds))
     rows.append(
         ("10 × 8, the benchmark scene", speed, speed * multiply_adds_per_pixel(10, 8) / peak, "")
     )

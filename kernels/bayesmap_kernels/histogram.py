@@ -7,6 +7,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from bayesmap_kernels.compiling import inlined, kernel
+from bayesmap_kernels.lanes import WIDTH, count_set, load, zeros
 
 Counts = NDArray[np.int64]
 Tally = NDArray[np.uint32]
@@ -28,6 +29,25 @@ def count_values(values: NDArray, valid: NDArray[np.bool_] | None = None) -> Cou
     else:
         (_add_bytes if flat.itemsize == 1 else _add_values)(flat, tally, counts)
     return counts
+
+
+def count_each(values: NDArray, wanted: NDArray) -> Counts:
+    """How often each of a few whole numbers occurs. Far quicker than a histogram of them all."""
+    counts = np.zeros(len(wanted), np.int64)
+    _add_each(read_only_row(values), wanted.astype(values.dtype), counts)
+    return counts
+
+
+@kernel
+def _add_each(values: NDArray, wanted: NDArray, counts: Counts) -> None:
+    like, whole = zeros(values, WIDTH), len(values) // WIDTH * WIDTH
+    for place in range(len(wanted)):
+        value, total = wanted[place], 0
+        for start in range(0, whole, WIDTH):
+            total += count_set(load(values, start, like) == value)
+        for position in range(whole, len(values)):
+            total += values[position] == value
+        counts[place] = total
 
 
 def read_only_row(array: NDArray) -> NDArray:

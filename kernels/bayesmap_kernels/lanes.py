@@ -249,6 +249,11 @@ def last_lane(mask: Any) -> bool:
     return bool(mask[-1])
 
 
+@_compiled(lambda mask: types.int64, lambda call: call.builder.ctpop(_emit_bits(call)))
+def count_set(mask: Any) -> int:
+    return int(mask.sum())
+
+
 def _emit_finite(call: Call) -> Any:
     value = call.values[0]
     if not isinstance(call.kinds[0].element, types.Float):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesmap_kernels.histogram import count_values
+from bayesmap_kernels.histogram import count_each, count_values
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
@@ -20,3 +20,10 @@ def test_counts_equal_numpy(dtype, size):
             assert counts.dtype == np.int64
             assert counts[seen].tolist() == expected.tolist()
             assert counts.sum() == expected.sum()
+
+
+@pytest.mark.parametrize("size", [0, 63, 1001])
+def test_count_each(size):
+    values = np.random.default_rng(0).integers(250, 256, size).astype(np.uint8)
+    wanted = np.array([255, 3, 251])
+    assert count_each(values, wanted).tolist() == [(values == each).sum() for each in wanted]

@@ -79,6 +79,10 @@ class Decider:
         decided = self._run(pixels, valid, ("discriminants",), None, nodata, rows, exact=True)
         return decided.layers["discriminants"]
 
+    def distances(self, pixels: np.ndarray) -> Floats:
+        """To the nearest component, in float64: for a sample, that spares compiling a kernel."""
+        return self._run(pixels, None, ("distance",), None, None, None, True).layers["distance"][0]
+
     def _run(
         self,
         pixels: Any,

@@ -29,7 +29,7 @@ _USUAL_UNITS = (
 
 def coverage(decider: Decider, sample: np.ndarray) -> float:
     """The share of (bands, n) valid pixels that lie inside some class's 99.99% ellipsoid."""
-    distances = decider.decide(sample, layers=("distance",)).layers["distance"]
+    distances = decider.distances(sample)
     return float(np.mean(distances <= chi_square_cut(_TAIL, decider.spec.dimensions) ** 0.5))
 
 

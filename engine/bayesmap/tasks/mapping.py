@@ -24,7 +24,9 @@ from bayesmap.tasks.overview import Thinning, draw_scene_and_map
 from bayesmap.tiling.cpus import thread_count
 from bayesmap.tiling.mapping import map_windows
 from bayesmap.tiling.windows import plan_windows
-from bayesmap_kernels.histogram import count_values
+from bayesmap_kernels.histogram import count_each, count_values
+
+_FEW_OUTCOMES = 64
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,8 @@ class _Work:
 def count_outcomes(labels: np.ndarray, legend: Legend, metres: float | np.ndarray) -> np.ndarray:
     """(2, outcomes): the pixels and the square metres of each, given the area of each pixel."""
     places = np.array([each.id for each in legend.outcomes])
+    if np.ndim(metres) == 0 and len(places) <= _FEW_OUTCOMES:
+        return count_each(labels, places) * np.array([[1], [metres]])
     if labels.itemsize > 2:  # too many possible values to count each
         known = np.sort(np.append(places, legend.nodata))
         labels, places = known.searchsorted(labels).astype(np.uint16), known.searchsorted(places)

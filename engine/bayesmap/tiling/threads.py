@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
 
@@ -30,6 +33,7 @@ def map_on_threads(
     threads: int,
     ordered: bool,
 ) -> None:
+    _keep_freed_memory()
     threads = min(threads, len(windows))
     if threads <= 1:
         for window in windows:
@@ -49,6 +53,16 @@ def map_on_threads(
             get(graph, list(graph), pool=pool)
         finally:
             line.stop()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block that it has seen freed, up to 32 MiB.
+
+    Without this, each window's arrays go back to the system and are faulted in again, which was a
+    quarter of the time of smoothing.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _one_blas_thread() -> AbstractContextManager[Any]:
