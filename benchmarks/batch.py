@@ -1,6 +1,6 @@
 """Time `bayesmap run`, as a whole process, on many small scenes and on a few large ones.
 
-python benchmarks/batch.py [--small 1000] [--large 4] [--size 8192] [--write]
+python benchmarks/batch.py [--small 1000] [--large 8] [--size 8192] [--write]
 
 Scenes are mosaics of the example scene, six uint16 bands in DEFLATE tiles.
 """
@@ -112,7 +112,7 @@ def few_large(folder, count, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=int, default=1000, help="how many small scenes")
-    parser.add_argument("--large", type=int, default=4, help="how many large scenes")
+    parser.add_argument("--large", type=int, default=8, help="how many large scenes")
     parser.add_argument("--size", type=int, default=8192, help="the side of a large scene")
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     arguments, rows = parser.parse_args(), []
