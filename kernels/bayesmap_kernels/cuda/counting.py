@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import cuda
+from numba.cuda import jit  # by name: the simulator swaps `cuda` while another thread launches
 
 from bayesmap_kernels.compiling import announce_compiling, inlined
 from bayesmap_kernels.cuda.launching import Channel, launch, map_chunks
@@ -84,7 +85,7 @@ def kernel_for(find_bin: Any) -> Any:
                     cuda.atomic.add(totals, first + place, private[place])
             cuda.syncthreads()
 
-    return cuda.jit(count_pixels)
+    return jit(count_pixels)
 
 
 @inlined

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
+from numba.cuda import jit  # by name: the simulator swaps `cuda` while another thread launches
 
 from bayesmap_kernels.compiling import announce_compiling, inlined
 from bayesmap_kernels.deciding import decide_lanes
@@ -96,10 +97,10 @@ def kernel_for(shape: Shape, pixels_taken: int = ALL) -> Any:
         )
 
     decide_staged = inlined(decide if class_rows else label)
-    return cuda.jit(decide_pixels)
+    return jit(decide_pixels)
 
 
-@cuda.jit
+@jit
 def clear_list(unsure: Any) -> None:
     if cuda.grid(1) == 0:
         unsure[0] = 0
