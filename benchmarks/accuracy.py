@@ -28,9 +28,9 @@ from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 
 import bayesmap
-from bayesmap.files.areas import open_areas
-from bayesmap.files.grid import Grid
-from bayesmap.theory.calibration import calibration_error
+from bayesmap.grid import Grid
+from bayesmap.labels.areas import open_areas
+from bayesmap.training.tuning.calibration import calibration_error
 
 SIGMA = 1.5
 TIMED_PIXELS = 200_000

@@ -26,8 +26,8 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from threadpoolctl import threadpool_limits
 
 import bayesmap
+from bayesmap.classification.bench import measure_kernels, synthetic_model
 from bayesmap.sklearn import GaussianBayes
-from bayesmap.tasks.bench import measure_kernels, synthetic_model
 from bayesmap_kernels.peak import best_seconds, multiply_adds_per_pixel
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "configs" / "example"

@@ -6,8 +6,8 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from threadpoolctl import threadpool_limits
 
 import bayesmap
-from bayesmap.tasks.bench import synthetic_model
-from bayesmap_kernels.synthetic import FORMS, SHAPES
+from bayesmap.classification.bench import synthetic_model
+from bayesmap_kernels.discriminants.synthetic import FORMS, SHAPES
 
 pytestmark = pytest.mark.benchmark(warmup=True, warmup_iterations=1, max_time=0.5)
 

@@ -13,14 +13,14 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayesmap.arrays.model import Model
+from bayesmap.bands import Inputs, name_bands
 from bayesmap.errors import InputError
+from bayesmap.legend import MAX_ID, Outcome
+from bayesmap.model.model import Model
 from bayesmap.options import TrainingOptions
-from bayesmap.theory.bands import Inputs, name_bands
-from bayesmap.theory.decision import Outcome
-from bayesmap.theory.estimation import estimate
-from bayesmap.theory.gaussian import Floats
-from bayesmap.theory.spec import MAX_ID, ModelSpec
+from bayesmap.theory.spec import ModelSpec
+from bayesmap.training.fit import estimate
+from bayesmap.types import Floats
 
 
 class GaussianBayes(ClassifierMixin, BaseEstimator):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesmap_kernels.compiling import kernel
-from bayesmap_kernels.lanes import WIDTH, fma, load, maximum, pick, store, where, zeros
+from bayesmap_kernels.lanes.operations import WIDTH, fma, load, maximum, pick, store, where, zeros
 
 _NEGLIGIBLE = 1e-20  # becomes 0, as smaller priors would send their pixels to float64
 

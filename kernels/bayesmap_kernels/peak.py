@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesmap_kernels.compiling import inlined, kernel
-from bayesmap_kernels.lanes import WIDTH, fma, pick, store, zeros
+from bayesmap_kernels.lanes.operations import WIDTH, fma, pick, store, zeros
 
 CHAINS = 3
 """Independent sums. With four vectors each they hide any current core's latency."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmap_kernels.compiling import inlined, kernel, run_on_pixels
-from bayesmap_kernels.lanes import WIDTH, is_finite, load, pick, store, zeros
+from bayesmap_kernels.lanes.operations import WIDTH, is_finite, load, pick, store, zeros
 from bayesmap_kernels.pixels import as_lines, kernel_dtype
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from bayesmap import load_model
 
-SAMPLES = Path(__file__).parents[1] / "files" / "signatures"
+SAMPLES = Path(__file__).parents[1] / "model" / "signatures" / "files"
 
 
 @pytest.fixture

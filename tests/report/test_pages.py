@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import bayesmap
-from bayesmap.theory.bands import Band, Inputs
+from bayesmap.bands import Band, Inputs
 from support.class_maps import write_class_map
 from support.normal_models import normal_model, random_classes
 from support.rasters import write_raster

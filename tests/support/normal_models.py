@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from bayesmap.theory.bands import Band, Inputs
+from bayesmap.bands import Band, Inputs
 from bayesmap.theory.decision import Decision
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec, Signature

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from bayesmap.files.scene import open_scene
 from bayesmap.options import SceneOptions
+from bayesmap.scenes.open import open_scene
 
 
 def noise(shape, dtype="uint16", low=50, high=200, seed=0):

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import chi2
 
-from bayesmap.theory.chi_square import chi_square_cut
+from bayesmap.theory.gaussian import chi_square_cut
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 3, 10, 13, 200, 511, 512])

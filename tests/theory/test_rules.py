@@ -4,7 +4,8 @@ from scipy import optimize, stats
 from scipy.special import logsumexp
 
 from bayesmap import InputError
-from bayesmap.theory.decision import Loss, Outcome
+from bayesmap.legend import Outcome
+from bayesmap.theory.decision import Loss
 from bayesmap.theory.rules import solve_weights
 from support.normal_models import normal_model, numpy_sample, random_classes, scipy_log_densities
 

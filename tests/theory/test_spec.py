@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from bayesmap import InputError
-from bayesmap.theory.names import NameIndex
-from bayesmap.theory.spec import MAX_ID, check_size, fill_ids
+from bayesmap.legend import MAX_ID
+from bayesmap.names import NameIndex
+from bayesmap.theory.spec import check_size, fill_ids
 from support.normal_models import normal_model
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bayesmap import InputError, Model
-from bayesmap.theory.bands import Band, Inputs
+from bayesmap.bands import Band, Inputs
 from bayesmap.theory.decision import Loss
 from bayesmap.theory.spec import Calibration, Projection
 from bayesmap.theory.surfaces import surface

@@ -11,7 +11,7 @@ from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import RunOptions, SceneOptions
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.bench import BenchSummary
+    from bayesmap.classification.bench import BenchSummary
 
 
 @click.command()
@@ -24,7 +24,7 @@ def command(scene: tuple[str, ...], model: str | None, as_json: bool, **keywords
 
     The map is written to a temporary folder and removed.
     """
-    from bayesmap.tasks.bench import bench
+    from bayesmap.classification.bench import bench
 
     announce_compiling(keywords["quiet"])
     show(bench(scene or None, model, **keywords), _describe, as_json, keywords["quiet"])

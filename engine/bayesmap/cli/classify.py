@@ -17,7 +17,7 @@ from bayesmap.options import (
 )
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.classify import ClassifySummary
+    from bayesmap.classification.run import ClassifySummary
 
 
 @click.command()
@@ -34,7 +34,7 @@ def command(
     SCENE is one scene: a raster, several rasters stacked in order, or a product; local or a URL.
     For many scenes, use `bayesmap run`.
     """
-    from bayesmap.tasks.classify import classify
+    from bayesmap.classification.run import classify
 
     announce_compiling(keywords["quiet"])
     show(classify(scene, model, output, **keywords), _describe, as_json, keywords["quiet"])

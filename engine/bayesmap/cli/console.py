@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import click
 
 from bayesmap.errors import redact
+from bayesmap.report.tables import Headline, Listing
 from bayesmap_kernels import on_compile
 
 
@@ -86,3 +88,22 @@ def printable(text: str) -> str:
 def _width(text: str) -> int:
     wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
     return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)
+
+
+def print_headlines(summary: str, headlines: Sequence[Headline]) -> None:
+    _print_paragraph(summary)
+    print_line()
+    width = max(len(line.label) + len(line.value) for line in headlines) + 2
+    for line in headlines:
+        print_line(f"{line.label}{line.value:>{width - len(line.label)}}  {line.remark}".rstrip())
+
+
+def print_listing(listing: Listing) -> None:
+    print_line()
+    _print_paragraph(f"{listing.title}. {listing.caption}")
+    print_table(listing.headings, listing.rows, listing.text)
+
+
+def _print_paragraph(text: str) -> None:
+    for line in textwrap.wrap(text, 100):
+        print_line(line)

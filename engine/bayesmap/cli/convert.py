@@ -11,7 +11,7 @@ from bayesmap.cli.flags import flags, json_flag
 from bayesmap.options import OutputOptions, RunOptions
 
 if TYPE_CHECKING:
-    from bayesmap.arrays.model import Model
+    from bayesmap.model.model import Model
 
 
 @click.command("convert")
@@ -34,7 +34,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Save GRASS, ArcGIS, SAGA or OTB signatures as a model that you can edit."""
-    from bayesmap.tasks.models import convert
+    from bayesmap.model.load import convert
 
     def describe(model: Model) -> None:
         rows = ((each.id, each.name, f"{each.prior:.3f}", each.samples) for each in model.classes)

@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bayesmap.cli.console import announce_compiling, print_line, show
+from bayesmap.cli.console import (
+    announce_compiling,
+    print_headlines,
+    print_line,
+    print_listing,
+    show,
+)
 from bayesmap.cli.flags import flags, json_flag
-from bayesmap.cli.listings import print_headlines, print_listing
 from bayesmap.options import ReportOptions, RunOptions, TrainingOptions
-from bayesmap.report import inspection_tables as tables
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.inspect import Inspection
+    from bayesmap.inspection.result import Inspection
 
 _MOST_MATRIX_COLUMNS = 20
 
@@ -29,18 +33,20 @@ def command(model: str, quiet: bool | None, as_json: bool, **keywords: Any) -> N
 
     The figures hold for data that follow the model; `assess` measures the real thing.
     """
-    from bayesmap.tasks.inspect import inspect
+    from bayesmap.inspection.run import inspect
 
     announce_compiling(quiet)
     show(inspect(model, **keywords), _describe, as_json, quiet)
 
 
 def _describe(result: Inspection) -> None:
-    print_headlines(tables.summary(result), tables.headlines(result))
-    for line in ("", *tables.mistakes(result)):
+    from bayesmap.inspection import report
+
+    print_headlines(report.summary(result), report.headlines(result))
+    for line in ("", *report.mistakes(result)):
         print_line(line)
-    print_listing(tables.classes(result))
+    print_listing(report.classes(result))
     if len(result.spec.classes) <= _MOST_MATRIX_COLUMNS:
-        print_listing(tables.confusion(result))
+        print_listing(report.confusion(result))
     if result.pairs:
-        print_listing(tables.pairs(result))
+        print_listing(report.pairs(result))

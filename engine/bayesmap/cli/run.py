@@ -15,7 +15,7 @@ from bayesmap.cli.flags import flags, json_flag
 from bayesmap.options import RunOptions
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.batch import RunSummary
+    from bayesmap.jobs.run import RunSummary
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(job: str, dry_run: bool, as_json: bool, **keywords: Any) -> None:
     Each scene gets a timestamped line on stderr; with --quiet, only one that fails. The exit status
     is 1 if any failed.
     """
-    from bayesmap.tasks.batch import log, run
+    from bayesmap.jobs.run import log, run
 
     handler = _SceneLines(logging.ERROR if keywords["quiet"] else logging.INFO)
     log.setLevel(logging.INFO)
@@ -54,7 +54,7 @@ class _SceneLines(logging.Handler):
 
 
 def _describe(summary: RunSummary) -> None:
-    from bayesmap.tasks.batch import STATUSES
+    from bayesmap.jobs.run import STATUSES
 
     if len(summary.done) == 1:
         print_areas([SimpleNamespace(**area) for area in summary.done[0].classes])

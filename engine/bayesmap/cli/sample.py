@@ -12,7 +12,7 @@ from bayesmap.options import RunOptions, SampleOptions
 from bayesmap.report.tables import hectares
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.sample import SampleSummary
+    from bayesmap.accuracy.sampling import SampleSummary
 
 
 @click.command()
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @json_flag
 def command(map: str, output: str, as_json: bool, **keywords: Any) -> None:
     """Draw random points within each class of MAP, to be labelled and given to `assess`."""
-    from bayesmap.tasks.sample import sample
+    from bayesmap.accuracy.sampling import sample
 
     announce_compiling(keywords["quiet"])
     show(sample(map, output, **keywords), _describe, as_json, keywords["quiet"])

@@ -30,8 +30,8 @@ def _wait(receiver: socket.socket, handled: set[int]) -> None:
     while (number := receiver.recv(1)[0]) not in handled:
         pass
     try:
-        from bayesmap.files.publishing import abandon_drafts
-        from bayesmap.tasks.batch_helpers import stop_helpers
+        from bayesmap.jobs.processes import stop_helpers
+        from bayesmap.storage.publish import abandon_drafts
 
         abandon_drafts()
         stop_helpers()

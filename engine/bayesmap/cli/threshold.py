@@ -22,7 +22,7 @@ def command(scene: tuple[str, ...], output: str | None, as_json: bool, **keyword
     SCENE is a raster, several rasters stacked in order, or a product. The mask is 1 for the
     target, 0 for the rest and 255 for nodata; with more levels it is 0 to N-1, dark to bright.
     """
-    from bayesmap.tasks.threshold import threshold
+    from bayesmap.thresholding.run import threshold
 
     announce_compiling(keywords["quiet"])
     show(threshold(scene, output, **keywords), _describe, as_json, keywords["quiet"])

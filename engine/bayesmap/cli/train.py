@@ -12,7 +12,7 @@ from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import OutputOptions, RunOptions, SceneOptions, TrainingOptions
 
 if TYPE_CHECKING:
-    from bayesmap.tasks.training_summary import TrainingSummary
+    from bayesmap.training.summary import TrainingSummary
 
 
 @click.command("train")
@@ -28,9 +28,9 @@ def command(
 
     SCENE is one raster, several band files, or a product.
     """
-    from bayesmap.files.publishing import check_destination
-    from bayesmap.tasks.models import save_model
-    from bayesmap.tasks.train import fit_model
+    from bayesmap.model.load import save_model
+    from bayesmap.storage.publish import check_destination
+    from bayesmap.training.run import fit_model
 
     named = (keywords[name] for name in ("training", "config", "mask", "clip"))
     inputs = [path for path in (*scene, *named) if isinstance(path, str)]

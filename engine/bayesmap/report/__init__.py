@@ -1,1 +1,1 @@
-"""Pictures and HTML."""
+"""Tables, HTML and SVG, for any result."""

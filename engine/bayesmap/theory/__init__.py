@@ -1,1 +1,1 @@
-"""Frozen values and float64 maths."""
+"""Bayes decision theory in float64: Gaussians, the model as a value, rules and error rates."""

@@ -11,7 +11,8 @@ from bayesmap.errors import InputError, suggest
 from bayesmap.theory import weighing
 from bayesmap.theory.decision import RULES
 from bayesmap.theory.densities import log_of, log_sum_exp
-from bayesmap.theory.gaussian import Floats, numbers
+from bayesmap.theory.gaussian import numbers
+from bayesmap.types import Floats
 
 REJECTED = -1
 _TIE = 2.0**-46

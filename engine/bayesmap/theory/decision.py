@@ -7,19 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesmap.errors import InputError, suggest
+from bayesmap.legend import Outcome
 
 RULES = ("min-error", "min-risk", "neyman-pearson", "minimax")
 MAX_ACTIONS = 1000
 MAX_LOSSES = 10_000
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A value in a map: a class, an action or a rejection."""
-
-    id: int
-    name: str
-    color: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmap.theory.bands import Band, Inputs
-from bayesmap.theory.gaussian import Floats
+from bayesmap.bands import Band, Inputs
 from bayesmap.theory.spec import Component, ModelSpec, Signature
+from bayesmap.types import Floats
 
 Mixture = Sequence[Component]
 _CACHED_VALUES = 1 << 16
@@ -30,7 +30,7 @@ def log_sum_exp(values: Floats) -> Floats:
     return largest + log_of(np.exp(values - largest).sum(0))
 
 
-class Densities:
+class MixtureDensities:
     """Several mixtures, stacked so that one matrix product whitens a point for all of them."""
 
     def __init__(self, mixtures: Iterable[Mixture]) -> None:

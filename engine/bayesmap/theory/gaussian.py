@@ -6,14 +6,13 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayesmap.errors import InputError
-
-Floats = NDArray[np.float64]
+from bayesmap.types import Floats
 
 
 def frozen(values: ArrayLike) -> Floats:
@@ -206,3 +205,20 @@ def _checked_covariance(covariance: ArrayLike, size: int) -> Floats:
             ("covariance",),
         )
     return (matrix + matrix.T) / 2
+
+
+@lru_cache(maxsize=64)
+def chi_square_cut(tail: float, degrees: int) -> float:
+    """The squared Mahalanobis distance that this share of a Gaussian lies beyond."""
+    low, high = 0.0, 2 * degrees - 4 * math.log(tail)  # above Laurent and Massart's bound
+    while low < (middle := (low + high) / 2) < high:
+        low, high = (middle, high) if _tail(middle, degrees) > tail else (low, middle)
+    return high
+
+
+def _tail(value: float, degrees: int) -> float:
+    """For whole degrees of freedom it is a finite sum."""
+    half, odd = value / 2, degrees % 2
+    powers = (count + odd / 2 for count in range(degrees // 2))
+    terms = (math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
+    return odd * math.erfc(math.sqrt(half)) + math.fsum(terms)

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmap.theory.densities import Mixture, over_features
-from bayesmap.theory.gaussian import Floats, Gaussian
+from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec
+from bayesmap.types import Floats
 
 Labels = NDArray[np.intp]
-Rule = Callable[[Floats], Labels]
+PointRule = Callable[[Floats], Labels]
 """Takes points (d, n) to positions in a list of outcomes."""
 
 _FEW_COMPONENTS = 32
@@ -71,7 +72,7 @@ def _turning_points(score: Callable[[Floats], Floats], points: Floats) -> Floats
     return low
 
 
-def regions(rule: Rule, points: Floats, labels: Labels | None = None) -> tuple[Floats, Labels]:
+def regions(rule: PointRule, points: Floats, labels: Labels | None = None) -> tuple[Floats, Labels]:
     """The n + 1 edges and n labels of the rule's intervals. `labels` are the rule's at `points`."""
     labels = rule(points[None]) if labels is None else labels
     for _ in range(16):

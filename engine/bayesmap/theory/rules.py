@@ -9,9 +9,9 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.theory import line, tails, weighing
-from bayesmap.theory.densities import Densities, affordable, log_of
-from bayesmap.theory.gaussian import Floats
+from bayesmap.theory.densities import MixtureDensities, affordable, log_of
 from bayesmap.theory.spec import ModelSpec
+from bayesmap.types import Floats
 
 MAX_MINIMAX_CLASSES = 128
 _TABLE_VALUES = 1 << 23
@@ -101,7 +101,7 @@ def _minimax(spec: ModelSpec) -> Floats:
 
 def _risks_on_line(spec: ModelSpec) -> Callable[[Floats], Floats]:
     mixtures, losses = [each.components for each in spec.classes], spec.loss_matrix
-    densities, points = Densities(mixtures), line.probes(mixtures)
+    densities, points = MixtureDensities(mixtures), line.probes(mixtures)
 
     def risks_under(log_priors: Floats) -> Floats:
         found = line.regions(
@@ -117,7 +117,7 @@ def _sampled_masses(spec: ModelSpec) -> Floats:
     proposal = tails.contested(spec)
     wanted = min(1 << 20, _TABLE_VALUES // len(spec.choices))
     count = max(affordable(wanted, len(proposal), spec.dimensions), 512 * len(spec.classes))
-    densities = Densities(each.components for each in spec.classes)
+    densities = MixtureDensities(each.components for each in spec.classes)
     draws = tails.weighted_draws(proposal, count, np.random.default_rng(_SEED))
     batches = [np.exp(densities(points) + volumes).T for points, volumes in draws]
     return np.ascontiguousarray(np.concatenate(batches))

@@ -9,16 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesmap.bands import Inputs
 from bayesmap.errors import InputError
-from bayesmap.theory.bands import Inputs
-from bayesmap.theory.decision import Decision, Outcome
-from bayesmap.theory.gaussian import Floats, Gaussian, frozen
+from bayesmap.legend import MAX_CLASSES, MAX_ID, Outcome
+from bayesmap.theory.decision import Decision
+from bayesmap.theory.gaussian import Gaussian, frozen
+from bayesmap.types import Floats
 
 MAX_BANDS = 512
-MAX_CLASSES = 1000
 MAX_COMPONENTS = 4096
-MAX_ID = 2**32 - 2
-"""One value of uint32 is left for nodata."""
 MAX_COVARIANCE_VALUES = 2**25
 """Distinct covariance matrices × features², which bounds the packed tables at about 200 MB."""
 

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from bayesmap.theory.contrast import Contrast
-from bayesmap.theory.densities import Densities, Mixture, affordable, draw
-from bayesmap.theory.gaussian import Floats, Gaussian
+from bayesmap.theory.densities import Mixture, MixtureDensities, affordable, draw
+from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec
+from bayesmap.theory.surfaces import Contrast
 from bayesmap.theory.weighing import background_shares, log_ratio
+from bayesmap.types import Floats
 
 _NEIGHBOURS = 3
 _BATCH_VALUES = 1 << 20
@@ -30,7 +31,10 @@ def background(spec: ModelSpec) -> tuple[int, Floats]:
 
 def detection_statistic(spec: ModelSpec) -> Callable[[Floats], Floats]:
     """The log likelihood ratio of a model's target to its background, at points (d, n)."""
-    densities, against = Densities(each.components for each in spec.classes), background(spec)
+    densities, against = (
+        MixtureDensities(each.components for each in spec.classes),
+        background(spec),
+    )
     return lambda points: log_ratio(densities(points), *against)
 
 
@@ -38,7 +42,7 @@ def weighted_draws(
     proposal: Mixture, count: int, random: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats]]:
     """Batches of points, with the log of the volume that each stands for: 1 / (count × density)."""
-    density = Densities([proposal])
+    density = MixtureDensities([proposal])
     step = _BATCH_VALUES // proposal[0].gaussian.dimensions
     for start in range(0, count, step):
         points = draw(proposal, min(step, count - start), random)
@@ -81,7 +85,7 @@ class FalseAlarmSampler:
     def _measured(
         self, index: int, count: int, measure: Callable[[Floats], np.ndarray]
     ) -> tuple[Floats, Floats]:
-        source = Densities([[self._sources[index]]])
+        source = MixtureDensities([[self._sources[index]]])
         batches = [
             (measure(points), np.exp(source(points)[0] + volumes))
             for points, volumes in weighted_draws(self._proposals[index], count, self._random)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmap.theory.densities import log_of, log_sum_exp
-from bayesmap.theory.gaussian import Floats
+from bayesmap.types import Floats
 
 _CACHED_VALUES = 1 << 16
 _LEAST_WEIGHT = math.log(1e-9)

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rasterio.windows import Window
+
+if TYPE_CHECKING:
+    pass
 
 _PIXELS = 512 * 512
 """Enough to hide the cost of a call; small blocks are grouped up to this."""
 _GROUP_BYTES = 8 << 20
 _BLOCK_BYTES = 48 << 20
 """A block is cut only above this, because each of its pieces may decode the whole of it."""
+_CELL_PIXELS = 1 << 15
+_PLASTIC = 1.324717957244746
+"""Steps of 1/p and 1/p² cover a square evenly, however few are taken."""
 
 
 def plan_windows(
@@ -50,3 +59,57 @@ def _group(shape: tuple[int, int], block_shape: tuple[int, int], pixels: int) ->
 def _power_of_two(most: int) -> int:
     """Powers of two keep windows in step with the tiles of the output."""
     return 1 << max(most.bit_length() - 1, 0)
+
+
+def spread_cells(
+    shape: tuple[int, int],
+    block_shape: tuple[int, int],
+    origin: tuple[int, int] = (0, 0),
+    splits: bool = True,
+) -> Iterator[Window]:
+    """Windows along the blocks that cover the grid, in an order of which any start is spread."""
+    height, width = _cell_shape(shape, block_shape, splits)
+    top, left = origin[0] % height, origin[1] % width
+    rows, cols = math.ceil((shape[0] + top) / height), math.ceil((shape[1] + left) / width)
+    steps = np.arange(min(rows * cols, 1024))
+    down, across = ((0.5 + steps / _PLASTIC**power) % 1 for power in (1, 2))
+    spread = dict.fromkeys(
+        ((down * rows).astype(int) * cols + (across * cols).astype(int)).tolist()
+    )
+    for cells in (spread, (cell for cell in range(rows * cols) if cell not in spread)):
+        for cell in cells:
+            row, col = cell // cols * height - top, cell % cols * width - left
+            bottom, right = min(row + height, shape[0]), min(col + width, shape[1])
+            yield Window(max(col, 0), max(row, 0), right - max(col, 0), bottom - max(row, 0))
+
+
+def _cell_shape(
+    shape: tuple[int, int], block_shape: tuple[int, int], splits: bool
+) -> tuple[int, int]:
+    """Small blocks are grouped, and large ones may be split."""
+    height, width = block_shape
+    if splits and height * width > 512 * 512:
+        return min(height, 512), min(width, 512)
+    if width < shape[1]:
+        width *= math.ceil(128 / width)
+    return height * math.ceil(_CELL_PIXELS / (height * width)), width
+
+
+def blocks_under(
+    window: Window, block_shape: tuple[int, int], shape: tuple[int, int]
+) -> Iterator[tuple[Window, Window]]:
+    """Each block that a window touches, cut to the raster's shape, and the part in the window."""
+    (top, bottom), (left, right) = window.toranges()
+    height, width = block_shape
+    for row in range(top - top % height, bottom, height):
+        for col in range(left - left % width, right, width):
+            block = Window(col, row, min(width, shape[1] - col), min(height, shape[0] - row))
+            first_row, first_col = max(row, top), max(col, left)
+            rows, cols = min(row + height, bottom) - first_row, min(col + width, right) - first_col
+            yield block, Window(first_col, first_row, cols, rows)
+
+
+def within(part: Window, whole: Window) -> tuple[Any, slice, slice]:
+    """The index of a part in an array, bands first or flat, that holds the whole."""
+    row, col = part.row_off - whole.row_off, part.col_off - whole.col_off
+    return ..., slice(row, row + part.height), slice(col, col + part.width)

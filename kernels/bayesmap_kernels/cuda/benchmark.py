@@ -14,11 +14,11 @@ from bayesmap_kernels.cuda import gpu
 from bayesmap_kernels.cuda.launching import launch
 from bayesmap_kernels.cuda.parity import device_libraries
 from bayesmap_kernels.cuda.runtime import is_simulated
-from bayesmap_kernels.lanes import zeros
-from bayesmap_kernels.packing import Packing
+from bayesmap_kernels.discriminants.packing import Packing
+from bayesmap_kernels.discriminants.problem import Densities, Rule
+from bayesmap_kernels.discriminants.synthetic import SHAPES, draw_pixels, random_densities
+from bayesmap_kernels.lanes.operations import zeros
 from bayesmap_kernels.peak import CHAINS, best_seconds, multiply_add, multiply_adds_per_pixel
-from bayesmap_kernels.problem import Densities, Rule
-from bayesmap_kernels.synthetic import SHAPES, draw_pixels, random_densities
 
 _VALUES = 64 if is_simulated() else 1 << 29
 _PEER_VALUES = 1 << 27  # of the whitened pixels that a peer holds at once

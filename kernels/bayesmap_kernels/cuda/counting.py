@@ -12,14 +12,14 @@ from numba.cuda import jit  # by name: the simulator swaps `cuda` while another 
 
 from bayesmap_kernels.compiling import announce_compiling, inlined
 from bayesmap_kernels.cuda.launching import Channel, launch, map_chunks
-from bayesmap_kernels.histogram import Counts
-from bayesmap_kernels.histogram_bins import (
+from bayesmap_kernels.histograms.bins import (
     NO_BIN,
     bin_of,
     has_value,
     normalised_difference,
     physical,
 )
+from bayesmap_kernels.histograms.counting import Counts
 from bayesmap_kernels.pixels import flatten
 
 # A block's shared memory holds this many bins, so it counts its pixels a range at a time.

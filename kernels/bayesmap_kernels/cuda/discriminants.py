@@ -13,10 +13,10 @@ from numba import cuda
 from numba.cuda import jit  # by name: the simulator swaps `cuda` while another thread launches
 
 from bayesmap_kernels.compiling import announce_compiling, inlined
-from bayesmap_kernels.deciding import decide_lanes
-from bayesmap_kernels.lanes import bank, zeros, zeros_as
-from bayesmap_kernels.packing import Plan
-from bayesmap_kernels.scoring import given_valid, label_lanes, stage_pixels
+from bayesmap_kernels.discriminants.deciding import decide_lanes
+from bayesmap_kernels.discriminants.packing import Plan
+from bayesmap_kernels.discriminants.scoring import given_valid, label_lanes, stage_pixels
+from bayesmap_kernels.lanes.operations import bank, zeros, zeros_as
 from bayesmap_kernels.validity import holds_data
 
 ALL, LISTED = 0, 1

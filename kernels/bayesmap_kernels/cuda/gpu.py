@@ -21,9 +21,9 @@ from bayesmap_kernels.cuda.launching import (
     map_chunks,
     to_device,
 )
-from bayesmap_kernels.packing import Packing, Plan
+from bayesmap_kernels.discriminants.packing import Packing, Plan
+from bayesmap_kernels.discriminants.tables import Layers
 from bayesmap_kernels.pixels import flatten
-from bayesmap_kernels.tables import Layers
 from bayesmap_kernels.validity import Markers
 
 _LISTED_AT_ONCE = CHANNEL_BYTES // 4 - 256

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from bayesmap_kernels import cpu, histogram_bins
 from bayesmap_kernels.cuda import counting, gpu
 from bayesmap_kernels.cuda.runtime import is_simulated
-from bayesmap_kernels.histogram import count_values
-from bayesmap_kernels.packing import Packing
-from bayesmap_kernels.synthetic import (
+from bayesmap_kernels.discriminants import cpu
+from bayesmap_kernels.discriminants.packing import Packing
+from bayesmap_kernels.discriminants.synthetic import (
     FORMS,
     RULES,
     draw_pixels,
@@ -25,6 +24,8 @@ from bayesmap_kernels.synthetic import (
     random_densities,
     random_rule,
 )
+from bayesmap_kernels.histograms.bins import count_binned, to_index, to_physical
+from bayesmap_kernels.histograms.counting import count_values
 from bayesmap_kernels.validity import Markers
 
 _COUNT = 23 if is_simulated() else 100_003
@@ -130,9 +131,9 @@ def _binned_histogram(dtype: np.dtype, factors: tuple[float, ...]) -> bool:
     pixels = np.random.default_rng(0).uniform(0, 3000, (2, _COUNT)).astype(dtype)
     values = np.empty(_COUNT)
     if len(factors) == 4:
-        histogram_bins.to_index(pixels[0], pixels[1], factors, values)
+        to_index(pixels[0], pixels[1], factors, values)
     elif factors:
-        histogram_bins.to_physical(pixels[0], *factors, values)
+        to_physical(pixels[0], *factors, values)
     else:
         pixels[0, :3], values = (np.nan, np.inf, 1e30), pixels[0]
     number = values.dtype.type
@@ -140,7 +141,7 @@ def _binned_histogram(dtype: np.dtype, factors: tuple[float, ...]) -> bool:
         number(-np.inf),
         (number(0.5), number(4), np.float32(2**-12), np.float32(30000)),
     )
-    expected = histogram_bins.count_binned(values, None, floor, binning)
+    expected = count_binned(values, None, floor, binning)
     return np.array_equal(counting.count_binned(pixels, None, factors, floor, binning), expected)
 
 

@@ -13,9 +13,9 @@ import numba
 import numpy as np
 import pytest
 
-from bayesmap_kernels.packing import Packing
-from bayesmap_kernels.synthetic import random_densities, random_rule
-from bayesmap_kernels.tables import Layers
+from bayesmap_kernels.discriminants.packing import Packing
+from bayesmap_kernels.discriminants.synthetic import random_densities, random_rule
+from bayesmap_kernels.discriminants.tables import Layers
 from bayesmap_kernels.validity import Markers
 
 pytestmark = pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs the cuda extra")
@@ -25,8 +25,6 @@ pytestmark = pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs the c
 def assemble(monkeypatch, tmp_path):
     """Gives a kernel's PTX and the assembler's report."""
     from numba import cuda
-
-    from bayesmap_kernels.cuda import runtime  # noqa: F401
 
     wheel = [str(each) for path in sys.path for each in Path(path).glob("nvidia/*/bin")]
     if not (ptxas := shutil.which("ptxas", path=os.pathsep.join([*wheel, os.environ["PATH"]]))):

@@ -1,0 +1,1 @@
+"""Measuring a map or a model against reference data."""

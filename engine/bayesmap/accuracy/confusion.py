@@ -1,0 +1,113 @@
+"""One pass over a map and its reference, which counts what each says of the same pixels."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from rasterio.windows import Window
+
+from bayesmap.labels.areas import Areas, LabelledPixels
+from bayesmap.legend import check_class_count
+from bayesmap.maps.overview import Overview, Subsampler
+from bayesmap.maps.read import Census, ClassMap
+from bayesmap.options import RunOptions
+from bayesmap.scenes.scene import Tile
+from bayesmap.tiling.graph import map_windows
+from bayesmap.types import Integers
+
+_MOST_BINS = 1 << 18
+
+
+@dataclass
+class Comparison:
+    """What some windows hold."""
+
+    cells: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """Pixels by the map's id and the reference's code."""
+    points: dict[int, int] = field(default_factory=dict)
+    """By row of the reference: the map's id there."""
+    on_nodata: int = 0
+    overlapping: int = 0
+    census: Census = field(default_factory=Census)
+    pieces: dict[tuple[int, int], Overview] = field(default_factory=dict)
+
+    def add(self, other: Comparison) -> None:
+        self.cells.update(other.cells)
+        self.points.update(other.points)
+        self.on_nodata += other.on_nodata
+        self.overlapping += other.overlapping
+        self.census.add(other.census)
+        self.pieces.update(other.pieces)
+
+
+@dataclass(frozen=True)
+class Comparer:
+    classes: ClassMap
+    reference: Areas
+    whole_map: bool
+    """Also take a census. Without it, only the windows that hold reference are read."""
+    lists_points: bool
+    thinning: Subsampler | None
+
+    def run(self, run: RunOptions) -> Comparison:
+        total, windows = Comparison(), self.classes.windows()
+
+        def consume(_: Window, part: Comparison) -> None:
+            known = len(total.cells)
+            total.add(part)
+            if len(total.cells) > known:
+                self.classes.checked(np.unique([value for value, _ in total.cells]))
+                check_class_count(len({code for _, code in total.cells}), self.reference.name)
+
+        needed = windows if self.whole_map else self.reference.touched(windows)
+        map_windows(self, needed, consume, run, "Comparing", ordered=True)
+        return total
+
+    def __call__(self, window: Window) -> Comparison:
+        cover = self.reference.cover(window)
+        part = Comparison(overlapping=cover.overlapping)
+        if not (self.whole_map or len(cover.codes)):
+            return part
+        tile = self.classes.scene.read(window)
+        if self.whole_map:
+            part.census = self.classes.census(window, tile)
+        if self.thinning:
+            part.pieces[window.row_off, window.col_off] = self._thinned(window, tile, self.thinning)
+        self._compare(part, window, tile, cover)
+        return part
+
+    def _compare(self, part: Comparison, window: Window, tile: Tile, cover: LabelledPixels) -> None:
+        places = cover.rows * window.width + cover.columns
+        kept = slice(None) if tile.valid is None else tile.valid.take(places)
+        ids, codes = tile.pixels[0].take(places[kept]), cover.codes[kept]
+        part.on_nodata = len(places) - len(ids)
+        if ids.dtype not in (np.uint8, np.uint16):
+            self.classes.checked(np.unique(ids))
+        ids = ids.astype(np.int64)
+        part.cells = count_pairs(ids, codes)
+        if self.lists_points:
+            part.points = dict(zip(cover.features[kept].tolist(), ids.tolist(), strict=True))
+
+    @staticmethod
+    def _thinned(window: Window, tile: Tile, thinning: Subsampler) -> Overview:
+        """Nodata becomes -1, which is no id."""
+        labels = thinning(window, tile.pixels[0], None).labels
+        valid = True if tile.valid is None else thinning(window, tile.valid, None).labels
+        return Overview(np.where(valid, labels, np.float64(-1)).astype(np.int64), None)
+
+
+def count_pairs(first: Integers, second: Integers) -> Counter[tuple[int, int]]:
+    """How often each pair of values occurs. Both hold numbers from 0 to under 2³²."""
+    if not len(first):
+        return Counter()
+    width = int(second.max()) + 1
+    if (int(first.max()) + 1) * width <= _MOST_BINS:
+        counts = np.bincount(first * width + second)
+        keys, counts = np.flatnonzero(counts), counts[counts > 0]
+    else:
+        joined = first.astype(np.uint64) * width + second.astype(np.uint64)
+        keys, counts = np.unique(joined, return_counts=True)
+    pairs = (divmod(key, width) for key in keys.tolist())
+    return Counter(dict(zip(pairs, counts.tolist(), strict=True)))

@@ -1,0 +1,153 @@
+"""Which class of the reference is which class of the map."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmap.errors import InputError
+from bayesmap.labels.class_column import Label
+from bayesmap.legend import Outcome
+from bayesmap.names import NameIndex, fold
+from bayesmap.types import Integers
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A row and column of the confusion matrix. Either side may lack it."""
+
+    name: str
+    mapped: Outcome | None
+    reference: Label | None
+    by: str | None = None
+    """`name` or `id`, where both sides have it."""
+    is_class: bool = True
+    """False for an action or a rejection."""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The map's values in order, then the classes that only the reference has."""
+
+    pairs: tuple[Pair, ...]
+    rows: dict[int, int]
+    """The position of each id of the map."""
+    columns: dict[int, int]
+    """The position of each code of the reference."""
+
+    @classmethod
+    def of(
+        cls,
+        outcomes: Sequence[Outcome],
+        labels: Mapping[int, Label],
+        not_classes: Collection[int],
+        by: str,
+    ) -> Pairing:
+        found = _matches([each for each in outcomes if each.id not in not_classes], labels, by)
+        if not found:
+            raise _unrelated(outcomes, list(labels.values()), by)
+        partners = {each.id: (labels[code], how) for code, (each, how) in reversed(found.items())}
+        pairs = []
+        for each in outcomes:
+            label, how = partners.get(each.id, (None, None))
+            name = str(label) if label and not _is_named(each) else each.name
+            pairs.append(Pair(name, each, label, how, each.id not in not_classes))
+        rows = {each.id: position for position, each in enumerate(outcomes)}
+        columns = {code: rows[each.id] for code, (each, _) in found.items()}
+        names = {pair.name for pair in pairs}
+        for code, label in labels.items():
+            if code not in found:
+                columns[code] = len(pairs)
+                name = f"{label} (reference)" if str(label) in names else str(label)
+                pairs.append(Pair(name, None, label))
+        return cls(tuple(pairs), rows, columns)
+
+    def matrix(self, cells: Mapping[tuple[int, int], int]) -> Integers:
+        """From counts by the map's id and the reference's code."""
+        matrix = np.zeros((len(self.pairs),) * 2, np.int64)
+        for (value, code), count in cells.items():
+            matrix[self.rows[value], self.columns[code]] += count
+        return matrix
+
+    def checked(self, matrix: Integers, by: str) -> Iterator[str]:
+        """Notes on the pairing. Ids that were made up for names, and disagree, are refused."""
+        classes = [pair for pair in self.pairs if pair.is_class]
+        if names := ", ".join(pair.name for pair in classes if not pair.mapped):
+            yield f"Only the reference has these classes, so they are always missed: {names}."
+        if names := ", ".join(pair.name for pair in classes if not pair.reference):
+            yield f"The reference has none of these classes: {names}."
+        decided = matrix[[pair.is_class for pair in self.pairs]]
+        best = min(decided.max(0).sum(), decided.max(1).sum())
+        by_id = any(pair.by == "id" for pair in classes)
+        if not (by_id and best > max(2 * matrix.trace(), matrix.sum() / 2)):
+            return
+        doubt = (
+            "The two sides seem to number their classes differently: the ids agree on "
+            f"{matrix.trace() / matrix.sum():.0%}, and another pairing would on about "
+            f"{best / matrix.sum():.0%}."
+        )
+        mapped = [pair.mapped for pair in classes if pair.mapped]
+        if by == "name" and _numbered_by_name(mapped):
+            raise InputError(
+                f"{doubt} The classes decided are numbered in the order of their names: "
+                f"{_listed([f'{each.name} ({each.id})' for each in mapped])}. Use a reference with "
+                "names, or train with its ids (--field, or a --config). --pair-by id takes the ids "
+                "as they are."
+            )
+        yield f"{doubt} Check the ids, or use class names."
+
+
+def _numbered_by_name(classes: Sequence[Outcome]) -> bool:
+    """Whether the ids are those that training gives to labels that have only names."""
+    ids = [each.id for each in sorted(classes, key=lambda each: fold(each.name))]
+    return all(map(_is_named, classes)) and ids == list(range(1, len(ids) + 1))
+
+
+def _is_named(outcome: Outcome) -> bool:
+    return outcome.name != str(outcome.id)
+
+
+def _matches(
+    classes: Sequence[Outcome], labels: Mapping[int, Label], by: str
+) -> dict[int, tuple[Outcome, str]]:
+    """Two names decide; an id does only where a side has no name."""
+    names, ids = NameIndex([each.name for each in classes]), {each.id: each for each in classes}
+    positions = {code: names.find(label.name) for code, label in labels.items() if label.name}
+    found = {
+        code: (classes[position], "name")
+        for code, position in positions.items()
+        if position is not None and by == "name"
+    }
+    taken = {each.id for each, _ in found.values()}
+    for code, label in labels.items():
+        if code in found:
+            continue
+        if label.id is None:
+            # A column that mixes names and ids holds the ids as text.
+            if re.fullmatch(r"\d{1,10}", str(label)) and (each := ids.get(int(str(label)))):
+                found[code] = (each, "id")
+            continue
+        each = None if label.id in taken else ids.get(label.id)
+        if each and (by == "id" or not (label.name and _is_named(each))):
+            found[code] = (each, "id")
+    return found
+
+
+def _listed(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:8])) + ", ..." * (len(names) > 8)
+
+
+def _unrelated(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) -> InputError:
+    remedy = "Check --field, or give the reference the map's names or ids."
+    if by == "name" and {each.id for each in outcomes} & {label.id for label in labels}:
+        remedy = "Give them the same names or, if their ids mean the same, use --pair-by id."
+    elif not any(map(_is_named, outcomes)) and all(label.id is None for label in labels):
+        remedy = "Keep the map's .aux.xml, which names its classes, or add ids to the reference."
+    ours = [f"{each.name} ({each.id})" if _is_named(each) else each.id for each in outcomes]
+    return InputError(
+        f"No class of the reference ({_listed(labels)}) is among those decided ({_listed(ours)}). "
+        + remedy
+    )

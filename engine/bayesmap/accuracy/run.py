@@ -1,0 +1,184 @@
+"""`assess`: a map's or a model's accuracy against reference data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmap.accuracy.assessment import Assessment
+from bayesmap.accuracy.confusion import Comparer, Comparison, count_pairs
+from bayesmap.accuracy.estimators import Weighting
+from bayesmap.accuracy.pairing import Pairing
+from bayesmap.accuracy.points import Design, without_design
+from bayesmap.errors import InputError
+from bayesmap.grid import Grid
+from bayesmap.inspection.error_rates import kernel_rule
+from bayesmap.labels.areas import Areas, Shapes, open_areas
+from bayesmap.labels.samples import SampleTable, read_samples
+from bayesmap.legend import colored
+from bayesmap.maps.overview import Overview, Subsampler
+from bayesmap.maps.read import open_class_map
+from bayesmap.model.load import as_model
+from bayesmap.model.model import Model
+from bayesmap.options import AssessOptions, ReportOptions, RunOptions, SceneOptions, refuse_unknown
+from bayesmap.report.page import Page
+from bayesmap.types import PathLike
+from bayesmap.vectors.read import NotVectorsError, Vectors, read_vectors
+from bayesmap.vectors.table import is_table, read_table
+
+
+def assess(
+    map: PathLike | None = None,
+    reference: Any = None,
+    *,
+    model: Any = None,
+    config: PathLike | None = None,
+    scale: Any = None,
+    offset: Any = None,
+    **keywords: Any,
+) -> Assessment:
+    """Compare a map with labelled points, polygons or a raster, or a model with a CSV of samples.
+
+    Points from `sample`, or `stratified=True`, give area-weighted figures with intervals. Beside a
+    map, `model` only adds its pictures to the `html` report. `scale` and `offset` are the CSV's.
+    """
+    refuse_unknown(keywords, AssessOptions, ReportOptions, RunOptions)
+    options = AssessOptions.from_keywords(keywords | {"reference": reference})
+    units, run = SceneOptions(scale=scale, offset=offset), RunOptions.from_keywords(keywords)
+    page = Page.reserve(ReportOptions.from_keywords(keywords), map, reference, model, config)
+    _check_request(
+        map is not None, model is not None, bool(page), options, bool(units.given() or config)
+    )
+    loaded = None if model is None else as_model(model, config)
+    if map is not None:
+        result, overview = _assess_map(map, options, run, wants_picture=bool(page))
+    elif loaded:
+        result, overview = _assess_model(loaded, options, units), None
+    if page:
+        from bayesmap.accuracy.report import assessment_page
+        from bayesmap.inspection.plots import model_sections
+
+        names = page.name_of(model if map is None else map), page.name_of(reference)
+        pictures = model_sections(loaded.spec, kernel_rule) if loaded else []
+        labels = overview.labels if overview else None
+        page.publish(assessment_page(result, *names, page.notes(result.notes), labels, pictures))
+    return result
+
+
+def _check_request(
+    has_map: bool, has_model: bool, has_page: bool, options: AssessOptions, has_model_options: bool
+) -> None:
+    problems = {
+        "Give a map to assess, or a model with --model.": not (has_map or has_model),
+        "Give the reference data with --reference.": options.reference is None,
+        "Give a map or --model. Beside a map, a model only adds its pictures to --html.": (
+            has_map and has_model and not has_page
+        ),
+        "--config, --scale and --offset go with --model and a CSV, not with a map.": (
+            has_map and has_model_options
+        ),
+        "--stratified needs a map, whose classes' areas are the weights.": (
+            options.stratified and not has_map
+        ),
+        "A model is assessed on a CSV of samples. For other reference data, classify the scene "
+        "and assess the map.": not has_map and not is_table(options.reference),
+    }
+    for message, holds in problems.items():
+        if holds:
+            raise InputError(message)
+
+
+def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> Assessment:
+    spec = model.spec
+    samples = _samples_for(model, options)
+    is_scaled = not spec.inputs.stored_units and any(band.is_scaled for band in model.bands)
+    if is_scaled and not units.given() and not (samples.pixels % 1).any():
+        raise InputError(
+            f"The model is in scaled units, but {options.reference} holds only whole numbers. "
+            "Give their --scale and --offset; --scale 1 takes them as they are."
+        )
+    given = {key: each[0] if len(each) == 1 else each for key, each in units.given().items()}
+    decided = model.predict(samples.pixels, **given)
+    cells = count_pairs(decided.astype(np.int64), samples.codes)
+    not_classes = {each.id for each in spec.outcomes[len(spec.classes) :]}
+    labels = dict(enumerate(samples.classes))
+    pairing = Pairing.of(colored(spec.outcomes), labels, not_classes, options.pair_by)
+    matrix = pairing.matrix(cells)
+    notes = (*model.notes, *samples.notes, *pairing.checked(matrix, options.pair_by))
+    return Assessment.of(pairing.pairs, matrix, notes)
+
+
+def _samples_for(model: Model, options: AssessOptions) -> SampleTable:
+    """The table's columns for the bands that the model uses: by name, or else as a scene's are."""
+    table = read_table(options.reference)
+    names = [band.name and table.find(band.name) for band in model.bands]
+    if all(names):
+        return read_samples(table, options.field, [str(name) for name in names])
+    samples = read_samples(table, options.field)
+    try:
+        rows = model.spec.inputs.match(samples.bands)
+    except InputError as error:
+        problem = str(error).rsplit(". ", 1)[0]
+        raise InputError(f"{problem}. Give {table.name} a column for each of its bands.") from None
+    return replace(samples, pixels=samples.pixels[list(rows)])
+
+
+def _assess_map(
+    path: PathLike, options: AssessOptions, run: RunOptions, wants_picture: bool
+) -> tuple[Assessment, Overview | None]:
+    with open_class_map(path) as classes:
+        reference, design = _open_reference(options, classes.scene.grid)
+        whole_map = bool(design or options.stratified or wants_picture)
+        thinning = Subsampler.for_scene(classes.scene) if wants_picture else None
+        with reference:
+            found = Comparer(classes, reference, whole_map, bool(design), thinning).run(run)
+    if not found.cells:
+        raise InputError(
+            f"No label of {reference.name} falls on a valid pixel of {classes.name}: "
+            f"{'they are over nodata' if found.on_nodata else 'they do not overlap'}. "
+            "Check that both cover the same ground, and their CRS."
+        )
+    outcomes = classes.outcomes({value for value, _ in found.cells} | set(found.census.pixels))
+    codes = sorted({code for _, code in found.cells} | set(range(len(reference.classes))))
+    labels = {code: reference.label(code) for code in codes}
+    pairing = Pairing.of(outcomes, labels, classes.not_classes, options.pair_by)
+    matrix, notes = pairing.matrix(found.cells), list(_skip_notes(reference, found))
+    notes += pairing.checked(matrix, options.pair_by)
+
+    mapped, weighting = np.zeros(len(matrix)), None
+    for value, area in found.census.areas.items():
+        mapped[pairing.rows[value]] = area
+    if design and isinstance(reference, Shapes):
+        weighting = Weighting.by_design(
+            design, reference.codes, found.points, pairing, mapped.sum()
+        )
+    elif options.stratified:
+        weighting = Weighting.by_map_classes(matrix, mapped, pairing)
+        if not reference.only_points:
+            notes.append("The intervals hold only if each reference pixel was drawn on its own.")
+    result = Assessment.of(pairing.pairs, matrix, notes)
+    if whole_map:
+        result = result.with_areas(mapped, weighting, in_hectares=classes.ground is not None)
+    return result, Overview.from_pieces(found.pieces) if thinning else None
+
+
+def _open_reference(options: AssessOptions, grid: Grid) -> tuple[Areas, Design | None]:
+    source, design = options.reference, None
+    with suppress(NotVectorsError):  # `open_areas` then reads a raster, or explains.
+        source = read_vectors(source, options.field)
+    if isinstance(source, Vectors) and (design := Design.from_points(source)):
+        source = replace(source, table=without_design(source.table, options.field))
+    return open_areas(source, grid, options.field, each_point=True), design
+
+
+def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:
+    yield from (note.replace("the scene", "the map") for note in reference.notes)
+    unit = "point" if reference.only_points else "pixel"
+    if found.on_nodata:
+        yield f"Skipped {found.on_nodata:,} reference {unit}(s) where the map has nodata."
+    if found.overlapping:
+        yield f"Skipped {found.overlapping:,} pixel(s) that the reference gives two classes."

@@ -1,1 +1,0 @@
-"""Theory compiled for the kernels and applied to arrays."""

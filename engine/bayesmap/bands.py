@@ -1,0 +1,195 @@
+"""Bands: choosing them by number, name or index, and matching a model's to a scene's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bayesmap.errors import InputError, suggest
+from bayesmap.sensors import (
+    colour_word,
+    is_generic,
+    is_polarisation,
+    is_sensor_band,
+    name_key,
+    sensor_colours,
+)
+
+_NEAR_INFRARED = {"nir", "nir08"}
+INDICES = {
+    "ndvi": ("nir", "red"),
+    "ndwi": ("green", "nir"),
+    "mndwi": ("green", "swir16"),
+    "nbr": ("nir", "swir22"),
+}
+
+
+@dataclass(frozen=True)
+class Band:
+    """One band of a scene. Physical value = stored value × scale + offset."""
+
+    name: str | None = None
+    common_name: str | None = None
+    """Its colour on any sensor (`red`, `nir`, `swir16`), where the sensor is known."""
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def named(cls, name: str | None, scale: float = 1.0, offset: float = 0.0) -> Band:
+        return cls(name, colour_word(name), scale, offset)
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+    @property
+    def colour(self) -> str | None:
+        return self.common_name or colour_word(self.name)
+
+
+def name_bands(names: Sequence[str | None], hint: str = "") -> tuple[Band, ...]:
+    """Bands with their colours, where the names or the hint (a file name) show the sensor."""
+    colours = sensor_colours(names, hint)
+    return tuple(Band(name, colours.get(name_key(name)) or colour_word(name)) for name in names)
+
+
+def find_bands(bands: Sequence[Band], tokens: Iterable[str]) -> tuple[int, ...]:
+    """The positions meant by numbers from 1, ranges such as 2-4, names and colours."""
+    positions = [position for token in tokens for position in _find(bands, token.strip())]
+    for at, position in enumerate(positions):
+        if position in positions[:at]:
+            raise InputError(f"Band {_label(bands, position)} is chosen twice. Give it once.")
+    return tuple(positions)
+
+
+def _find(bands: Sequence[Band], token: str) -> Sequence[int]:
+    if numbers := re.fullmatch(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?", token):
+        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
+        if min(first, last) < 1 or max(first, last) > len(bands):
+            raise InputError(f"There is no band {token}: the bands are numbered 1 to {len(bands)}.")
+        step = 1 if first <= last else -1
+        return range(first - 1, last - 1 + step, step)
+    found = [at for at, band in enumerate(bands) if band.name == token]
+    found = found or _Catalogue(bands).find(Band.named(token))
+    if len(found) > 1:
+        raise InputError(f"{len(found)} bands are called '{token}'. Choose one by its number.")
+    if found:
+        return found
+    names = [name for band in bands for name in (band.name, band.common_name) if name]
+    advice = suggest(token, names) if names else f"Give numbers from 1 to {len(bands)}."
+    raise InputError(f"The scene has no band called '{token}'. {advice}")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The bands that a model was trained on, and the ones that it uses."""
+
+    bands: tuple[Band, ...]
+    used: tuple[int, ...]
+    """Positions in `bands`, from 0."""
+    stored_units: bool = False
+    """The statistics describe stored values, so a scene's scale and offset are not applied."""
+
+    @classmethod
+    def from_bands(cls, bands: Sequence[Band]) -> Inputs:
+        return cls(tuple(bands), tuple(range(len(bands))))
+
+    @property
+    def used_bands(self) -> tuple[Band, ...]:
+        return tuple(self.bands[position] for position in self.used)
+
+    def match(self, offered: Sequence[Band]) -> tuple[int, ...]:
+        """For each used band, its position among the offered ones: by name, or else by position."""
+        catalogue = _Catalogue(offered)
+        found = [[] if _is_nameless(band) else catalogue.find(band) for band in self.used_bands]
+        named = tuple(places[0] for places in found if len(places) == 1)
+        if len(set(named)) == len(self.used):
+            return named
+        if len(offered) not in (len(self.bands), len(self.used)):
+            raise self._mismatch(offered, found)
+        positions = self.used if len(offered) == len(self.bands) else tuple(range(len(offered)))
+        for band, places, position in zip(self.used_bands, found, positions, strict=True):
+            if position not in places and (places or _disagree(band, offered[position])):
+                raise self._mismatch(offered, found)
+        return positions
+
+    def _mismatch(self, offered: Sequence[Band], found: Sequence[Sequence[int]]) -> InputError:
+        needs = f"{len(self.used)} band{'s' * (len(self.used) > 1)}{_listing(self.used_bands)}"
+        if len(self.used) < len(self.bands):
+            needs += f", or all {len(self.bands)} that it was trained on,"
+        message = f"The model needs {needs} but was given {len(offered)}{_listing(offered)}."
+        missing = [band for band, places in zip(self.used_bands, found, strict=True) if not places]
+        if 0 < len(missing) < len(self.used) and _listing(missing):
+            message += f" Some are missing{_listing(missing)}."
+        return InputError(f"{message} Choose them with --bands, or train on this scene's bands.")
+
+
+class _Catalogue:
+    """Bands by colour and by name."""
+
+    def __init__(self, bands: Sequence[Band]) -> None:
+        self._by_colour: dict[str | None, list[int]] = {}
+        self._by_name: dict[str, list[int]] = {}
+        self._colours = [band.colour for band in bands]
+        for position, band in enumerate(bands):
+            self._by_colour.setdefault(self._colours[position], []).append(position)
+            self._by_name.setdefault(name_key(band.name), []).append(position)
+
+    def find(self, band: Band) -> list[int]:
+        namesakes = self._by_name.get(name_key(band.name), [])
+        if not (colour := band.colour):
+            return namesakes
+        alike = self._by_colour.get(colour, [])
+        # A namesake of another colour is another sensor's band: B4 on Landsat 5 and 8.
+        found = [at for at in alike if at in namesakes] or alike
+        found = found or [at for at in namesakes if not self._colours[at]]
+        if not found and colour in _NEAR_INFRARED:
+            return self._by_colour.get((_NEAR_INFRARED - {colour}).pop(), [])
+        return found
+
+
+def _is_nameless(band: Band) -> bool:
+    return not band.common_name and is_generic(band.name)
+
+
+def _disagree(band: Band, other: Band) -> bool:
+    """Whether two bands that did not match by name are known to differ."""
+    # GDAL calls any three 8-bit bands red, green and blue, so these names alone prove nothing.
+    colour = other.common_name or (None if other.name in ("red", "green", "blue") else other.colour)
+    is_coded, other_is_coded = is_sensor_band(band.name), is_sensor_band(other.name)
+    if (band.colour and colour) or (is_coded and other_is_coded):
+        return True
+    # A colour cannot contradict the band number of an unknown sensor, but it is not radar.
+    return bool(
+        (colour and is_polarisation(band.name)) or (band.colour and is_polarisation(other.name))
+    )
+
+
+def _label(bands: Sequence[Band], position: int) -> str:
+    return bands[position].name or str(position + 1)
+
+
+def _listing(bands: Sequence[Band]) -> str:
+    if all(map(_is_nameless, bands)):
+        return ""
+    names = [
+        f"{band.name} {band.colour}" if band.colour and is_sensor_band(band.name) else band.name
+        for band in bands[:16]
+    ]
+    return f" ({', '.join(name or 'unnamed' for name in names)}{', ...' * (len(bands) > 16)})"
+
+
+def index_bands(index: str) -> tuple[str, ...]:
+    """A and B, as --bands would take them."""
+    kind, _, listed = (part.strip() for part in index.partition(":"))
+    if kind.lower() in INDICES and not listed:
+        return INDICES[kind.lower()]
+    if kind.lower() != "nd":
+        advice = suggest(index, [*INDICES, "nd:A,B"])
+        raise InputError(f"There is no index '{index}'. {advice}", ("index",))
+    bands = tuple(band.strip() for band in listed.split(","))
+    if len(bands) != 2 or not all(bands):
+        message = f"The index '{index}' needs two bands, by number or name, as in nd:3,8."
+        raise InputError(message, ("index",))
+    return bands

@@ -1,0 +1,210 @@
+"""A scene and a model in, a class map out."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rasterio.windows import Window
+
+from bayesmap.classification.classifier import WindowClassifier
+from bayesmap.classification.priors import (
+    adapt_to_scene,
+    check_combination,
+    open_prior_map,
+)
+from bayesmap.errors import InputError
+from bayesmap.maps.destination import Destination, check_outputs
+from bayesmap.maps.legend import NOT_CLASSES_TAG, Legend, layer_path
+from bayesmap.maps.write import ClassArea, MapTile, Needs, no_valid_pixel, write_map
+from bayesmap.model.coverage import SAMPLE_PIXELS, check_fit
+from bayesmap.model.devices import require_device
+from bayesmap.model.load import as_model, model_hash, model_path
+from bayesmap.model.model import Model
+from bayesmap.model.packed import Decider
+from bayesmap.options import (
+    LAYERS,
+    ClassifyOptions,
+    OutputOptions,
+    RunOptions,
+    SceneOptions,
+    TrainingOptions,
+    refuse_unknown,
+)
+from bayesmap.report.display import Displayed
+from bayesmap.scenes.fill import rechecking_fill
+from bayesmap.scenes.open import open_scene
+from bayesmap.scenes.sources import SceneSource
+from bayesmap.scenes.stack import Scene
+from bayesmap.tiling.cpus import thread_count
+from bayesmap.types import PathLike
+
+OPTION_GROUPS = (ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
+
+
+@dataclass(frozen=True)
+class ClassifySummary(Displayed):
+    """What was mapped."""
+
+    output: str | None
+    seconds: float
+    pixels: int
+    """All the pixels of the map, nodata included."""
+    nodata: int
+    """How many of them are nodata."""
+    coverage: float
+    classes: tuple[ClassArea, ...]
+    """The classes, then any actions and rejections."""
+    layers: dict[str, str]
+    preview: str | None
+    priors: dict[str, float] | None
+    """By class, as used; None under a prior map."""
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = asdict(self)
+        return plain | {"classes": list(plain["classes"]), "notes": list(self.notes)}
+
+
+@rechecking_fill
+def classify(
+    scene: SceneSource,
+    model: Model | PathLike | None = None,
+    output: PathLike | None = None,
+    **keywords: Any,
+) -> ClassifySummary:
+    """Classify a scene with a model, or with one trained on it from `training=`.
+
+    The keywords are the options of `bayesmap classify`, such as `overwrite=True`, `bands="1-4"` or
+    `layer=["confidence"]`. With no `output` the classes are only counted.
+    """
+    started = time.perf_counter()
+    refuse_unknown(keywords, *OPTION_GROUPS)
+    options = ClassifyOptions.from_keywords(keywords)
+    writing = OutputOptions.from_keywords(keywords)
+    run, inputs = RunOptions.from_keywords(keywords), _named_inputs(model, keywords)
+    if options.layer and output is None:
+        raise InputError("Layers are written beside the map. Give an output.", ("layer",))
+    check_outputs(output, options.layer, writing, inputs)
+    if not run.scheduler:
+        require_device(run.device)
+    chosen = _chosen_model(scene, model, keywords)
+    check_combination(chosen.spec, options)
+    with contextlib.ExitStack() as files:
+        reading = SceneOptions.from_keywords(keywords)
+        opened = files.enter_context(open_scene(scene, reading, chosen.spec.inputs))
+        notes = [*chosen.notes, *opened.notes]
+        prior_map = None
+        if options.prior_map:
+            opening = open_prior_map(options.prior_map, opened.grid, chosen.spec)
+            prior_map = files.enter_context(opening)
+            notes += prior_map.raster.notes
+        destination = _destination(output, chosen, options, writing, inputs)
+        destination.check()
+        decider, coverage = _fitted_decider(opened, chosen, options, run, notes)
+        label, needs = _labeller(
+            WindowClassifier(opened, decider, options.layer, prior_map), options
+        )
+        classes = write_map(opened, label, destination, run, None, "Classifying", needs)
+    pixels = opened.grid.height * opened.grid.width
+    return ClassifySummary(
+        output=None if output is None else os.fspath(output),
+        seconds=time.perf_counter() - started,
+        pixels=pixels,
+        nodata=pixels - sum(area.pixels for area in classes),
+        coverage=coverage,
+        classes=classes,
+        layers={name: str(layer_path(output or "", name)) for name in options.layer},
+        preview=writing.preview,
+        priors=None if prior_map else {each.name: each.prior for each in decider.spec.classes},
+        notes=tuple(dict.fromkeys([*notes, *_stale_layer_notes(output, options)])),
+    )
+
+
+def _named_inputs(model: object, keywords: Mapping[str, Any]) -> tuple[PathLike, ...]:
+    """The files that the options name. The scene's own are known once it is open."""
+    given = [keywords.get(name) for name in ("training", "config", "mask", "clip", "prior_map")]
+    names = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
+    names += [name.rpartition(":")[0] for name in names if ":" in name]  # FILE:BAND, FILE:LAYER
+    return (*names, model_path(model)) if isinstance(model, str | os.PathLike) else tuple(names)
+
+
+def _chosen_model(
+    scene: SceneSource, model: Model | PathLike | None, keywords: Mapping[str, Any]
+) -> Model:
+    training = TrainingOptions.from_keywords(keywords)
+    if model is not None:
+        if unused := [name for name in training.given() if name != "config"]:
+            message = f"--{unused[0]} is for training, and --model is trained already. Give one."
+            raise InputError(message, (unused[0],))
+        return as_model(model, training.config)
+    if training.training is None and training.config is None:
+        raise InputError("Give a model with --model, or labelled areas with --training.")
+    from bayesmap.training.run import train
+
+    names = {*TrainingOptions.names(), *SceneOptions.names(), *RunOptions.names()}
+    return train(scene, **{name: value for name, value in keywords.items() if name in names})
+
+
+def _destination(
+    output: PathLike | None,
+    model: Model,
+    options: ClassifyOptions,
+    writing: OutputOptions,
+    inputs: tuple[PathLike, ...],
+) -> Destination:
+    spec = model.spec
+    tags = {"BAYESMAP_MODEL": model_hash(model)}
+    if others := spec.outcomes[len(spec.classes) :]:
+        tags[NOT_CLASSES_TAG] = ",".join(str(each.id) for each in others)
+    class_names = tuple(each.name for each in spec.classes)
+    layers = {name: class_names if name == "posteriors" else (name,) for name in options.layer}
+    legend = Legend(spec.outcomes, spec.nodata, spec.label_dtype)
+    return Destination(output, legend, writing, tags, layers, inputs)
+
+
+def _fitted_decider(
+    scene: Scene, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
+) -> tuple[Decider, float]:
+    """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
+    decider, threads = model.decider(scene.bands), thread_count(run)
+    if not (sample := scene.sample(SAMPLE_PIXELS, threads)).size:
+        raise no_valid_pixel(scene)
+    coverage, remarks = check_fit(decider, sample, scene.name, options.allow_misfit)
+    notes += remarks
+    if options.adapt_priors:
+        decider = adapt_to_scene(decider, scene, threads)
+        shares = ", ".join(f"{each.name} {each.prior:.3g}" for each in decider.spec.classes[:20])
+        notes.append(f"The priors were adapted to the scene: {shares}.")
+    if run.device != "cpu":
+        adapted = Model(decider.spec) if options.adapt_priors else model
+        decider = adapted.decider(scene.bands, run.device)
+    return decider, coverage
+
+
+def _labeller(
+    classifier: WindowClassifier, options: ClassifyOptions
+) -> tuple[Callable[[Window], MapTile], Needs]:
+    """The work for each window."""
+    scene, classes = classifier.scene, len(classifier.decider.spec.classes)
+    scratch = 16 * classes if classifier.prior_map else 0
+    if not options.smooth:
+        return classifier, Needs(scratch)
+    from bayesmap.classification.classifier import Smoothed
+
+    smoothed = Smoothed(classifier, options.smooth)
+    scratch += 8 * classes + len(scene.bands) * scene.dtype.itemsize
+    return smoothed, Needs(scratch, smoothed.least_rows, is_shifted=True)
+
+
+def _stale_layer_notes(output: PathLike | None, options: ClassifyOptions) -> list[str]:
+    others = [layer_path(output, name) for name in LAYERS if output and name not in options.layer]
+    return [
+        f"{path} is from an earlier run, and may not match the new map."
+        for path in others
+        if os.path.lexists(path)
+    ]

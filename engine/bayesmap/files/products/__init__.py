@@ -1,1 +1,0 @@
-"""Downloaded products, one module per kind. Each turns metadata into an `Offer`."""

@@ -1,1 +1,0 @@
-"""The parts of a scene, from one file's blocks up to tiles of pixels. `files.scene` joins them."""

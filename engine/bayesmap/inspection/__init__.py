@@ -1,0 +1,1 @@
+"""Predicting a model's errors from the model alone."""

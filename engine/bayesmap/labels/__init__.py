@@ -1,0 +1,1 @@
+"""Training and reference data: labelled areas, label rasters and tables of samples."""

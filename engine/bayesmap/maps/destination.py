@@ -1,0 +1,112 @@
+"""The files that one map is made of."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from bayesmap.errors import InputError
+from bayesmap.grid import Grid
+from bayesmap.maps.creation_options import (
+    check_creation_options,
+    for_layers,
+    parse_creation_options,
+)
+from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
+from bayesmap.maps.legend import Legend, layer_path, write_class_names
+from bayesmap.options import OutputOptions
+from bayesmap.storage.publish import Publication, check_destination
+from bayesmap.types import PathLike
+
+LABELS = "labels"
+_FLOAT = np.dtype(np.float32)
+_OTHER_FORMATS = (".png", ".jpg", ".jpeg", ".jp2", ".img", ".nc", ".gpkg", ".shp", ".vrt", ".yaml")
+
+
+def output_paths(
+    path: PathLike | None, layers: tuple[str, ...], preview: PathLike | None
+) -> list[PathLike]:
+    """The map, its layers and the preview; not the sidecars."""
+    if path is not None and Path(path).suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"A map is a GeoTIFF, so {path} should end in .tif.", ("output",))
+    if preview is not None and Path(preview).suffix.lower() != ".png":
+        raise InputError(f"A preview is a PNG, so {preview} should end in .png.", ("preview",))
+    rasters = [] if path is None else [path, *(layer_path(path, name) for name in layers)]
+    return rasters if preview is None else [*rasters, preview]
+
+
+def check_outputs(
+    path: PathLike | None,
+    layers: tuple[str, ...],
+    options: OutputOptions,
+    inputs: tuple[PathLike, ...] = (),
+) -> None:
+    """Refuse what can be refused before there is a model."""
+    if path is not None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"The output cannot be {path!r}. Give a file name, such as map.tif.")
+        check_destination(path, options.overwrite, inputs)
+    for each in output_paths(path, layers, options.preview):
+        check_destination(each, options.overwrite, inputs)
+
+
+@dataclass(frozen=True)
+class Destination:
+    """With no `path`, no raster is written."""
+
+    path: PathLike | None
+    legend: Legend
+    options: OutputOptions = field(default_factory=OutputOptions)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    layers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of each layer's bands."""
+    inputs: tuple[PathLike, ...] = ()
+    """Files that no output may replace."""
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        bands = sum(map(len, self.layers.values()))
+        return np.dtype(self.legend.dtype).itemsize + _FLOAT.itemsize * bands
+
+    @property
+    def _storage(self) -> CreationOptions:
+        return parse_creation_options(self.options.cog, self.options.co)
+
+    def check(self) -> None:
+        """Refuse an existing file or a bad creation option, before any long work."""
+        check_outputs(self.path, tuple(self.layers), self.options, self.inputs)
+        values = (self.legend.nodata, *(each.id for each in self.legend.outcomes))
+        check_creation_options(self._storage, np.dtype(self.legend.dtype), values)
+        if self.layers:
+            check_creation_options(for_layers(self._storage), _FLOAT, (0.1, 1 / 3, 1e6))
+
+    def open_writers(
+        self,
+        files: contextlib.ExitStack,
+        publication: Publication,
+        grid: Grid,
+        window_rows: int,
+        threads: int,
+    ) -> dict[str, GeoTiffWriter]:
+        """Writers for `LABELS` and each layer. Closing `files` completes their drafts."""
+        if self.path is None:
+            return {}
+
+        def start(draft: Path, content: Profile, storage: CreationOptions) -> GeoTiffWriter:
+            return files.enter_context(GeoTiffWriter(draft, grid, content, storage, window_rows))
+
+        storage, draft = replace(self._storage, threads=threads), publication.draft(self.path)
+        # Last, because GDAL replaces the sidecar when it closes the map.
+        files.push(lambda failed, *_: None if failed else write_class_names(draft, self.legend))
+        writers = {LABELS: start(draft, self.legend.content(self.tags), storage)}
+        for name, bands in self.layers.items():
+            content = Profile(_FLOAT, math.nan, bands, self.tags)
+            layer_draft = publication.draft(layer_path(self.path, name))
+            writers[name] = start(layer_draft, content, for_layers(storage))
+        return writers

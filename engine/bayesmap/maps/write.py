@@ -1,0 +1,181 @@
+"""Label each window of a scene, count pixels and hectares, write, and publish."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from bayesmap.area import GroundArea, ground_area
+from bayesmap.errors import EmptyError
+from bayesmap.maps.destination import LABELS, Destination
+from bayesmap.maps.legend import Legend
+from bayesmap.maps.overview import Overview, Subsampler
+from bayesmap.options import RunOptions
+from bayesmap.scenes.stack import Scene
+from bayesmap.storage.publish import Publication
+from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.graph import map_windows
+from bayesmap.tiling.windows import plan_windows
+from bayesmap_kernels.histograms.counting import count_each, count_values
+
+_FEW_OUTCOMES = 64
+
+
+@dataclass(frozen=True)
+class MapTile:
+    """What a task makes of one window. `pixels` may be a reused buffer; the rest may not."""
+
+    labels: np.ndarray
+    layers: Mapping[str, np.ndarray] = field(default_factory=dict)
+    pixels: np.ndarray | None = None
+    """(bands, h, w), for the preview."""
+    window: Window | None = None
+    """Where all these belong, if not in the window asked for. These too cover the grid once."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a task asks of the windows, beyond following the scene's blocks."""
+
+    scratch_bytes: int = 0
+    """Held for each pixel, apart from its bands and its results."""
+    least_rows: int = 0
+    is_shifted: bool = False
+    """Its results belong to other windows than those asked for."""
+
+
+@dataclass(frozen=True)
+class ClassArea:
+    """How much of a map has one value. Hectares are None where ground area is unknown."""
+
+    id: int
+    name: str
+    pixels: int
+    hectares: float | None
+
+
+def write_map(
+    scene: Scene,
+    label: Callable[[Window], MapTile],
+    destination: Destination,
+    run: RunOptions,
+    draw: Callable[[Path, Overview], None] | None = None,
+    title: str = "Mapping",
+    needs: Needs | None = None,
+) -> tuple[ClassArea, ...]:
+    """Publish the map that `label` makes, with its layers and preview, or nothing if this raises.
+
+    `label` runs in parallel and must pickle. `draw(path, overview)` replaces the usual preview.
+    """
+    destination = replace(destination, inputs=(*destination.inputs, *scene.files))
+    destination.check()
+    grid, legend, preview = scene.grid, destination.legend, destination.options.preview
+    windows, whole_rows = _plan(scene, destination, needs or Needs())
+    work = _Work(
+        label,
+        legend,
+        ground_area(grid),
+        Subsampler.for_scene(scene) if preview else None,
+        keeps_rasters=destination.path is not None,
+    )
+    totals = np.zeros((2, len(legend.outcomes)))
+    thinned: dict[tuple[int, int], Overview] = {}
+
+    def consume(_: Window, done: _Done | None) -> None:
+        if done is None:
+            return
+        for name, writer in writers.items():
+            writer.write(done.window, done.rasters[name])
+        totals[:] += done.totals
+        if done.overview:
+            thinned[done.window.row_off, done.window.col_off] = done.overview
+
+    with Publication(destination.options.overwrite, destination.inputs) as publication:
+        with contextlib.ExitStack() as files:
+            threads = thread_count(run)
+            writers = destination.open_writers(files, publication, grid, whole_rows, threads)
+            picture = publication.draft(preview) if preview else None
+            # In order, so that the file's bytes and the sums do not depend on the threads.
+            map_windows(work, windows, consume, run, title, ordered=True)
+            if not totals[0].any():
+                raise no_valid_pixel(scene)
+        counts = [int(count) for count in totals[0]]
+        if picture and draw:
+            draw(picture, Overview.from_pieces(thinned))
+        elif picture:
+            from bayesmap.maps.preview import draw_scene_and_map
+
+            draw_scene_and_map(picture, Overview.from_pieces(thinned), scene.name, legend, counts)
+    return tuple(
+        ClassArea(each.id, each.name, count, float(metres) / 10_000 if work.area else None)
+        for each, count, metres in zip(legend.outcomes, counts, totals[1], strict=True)
+    )
+
+
+def _plan(scene: Scene, destination: Destination, needs: Needs) -> tuple[list[Window], int]:
+    """The windows, and a number of rows at whose multiples their results begin and end."""
+    held = len(scene.bands) * scene.dtype.itemsize + destination.bytes_per_pixel
+    rows, columns = scene.block_shape
+    rows *= max(-(-needs.least_rows // rows), 1)
+    held += needs.scratch_bytes
+    windows = plan_windows(scene.grid.shape, (rows, columns), held, scene.block_origin)
+    return windows, 1 if needs.is_shifted else math.gcd(*(window.row_off for window in windows))
+
+
+def no_valid_pixel(scene: Scene) -> EmptyError:
+    return EmptyError(
+        f"{scene.name} has no valid pixel: all are nodata, masked or outside the clip. "
+        "Check --nodata, --mask, --clip and --keep-clouds."
+    )
+
+
+@dataclass(frozen=True)
+class _Done:
+    window: Window
+    rasters: dict[str, np.ndarray]
+    totals: np.ndarray
+    overview: Overview | None
+
+
+@dataclass(frozen=True)
+class _Work:
+    """All that can be done for a window away from the writer. It returns none of the scene."""
+
+    label: Callable[[Window], MapTile]
+    legend: Legend
+    area: GroundArea | None
+    thinning: Subsampler | None
+    keeps_rasters: bool
+
+    def __call__(self, window: Window) -> _Done | None:
+        made = self.label(window)
+        if not made.labels.size:
+            return None
+        window = made.window or window
+        return _Done(
+            window,
+            {LABELS: made.labels, **made.layers} if self.keeps_rasters else {},
+            count_outcomes(made.labels, self.legend, self.area(window) if self.area else 0.0),
+            self.thinning(window, made.labels, made.pixels) if self.thinning else None,
+        )
+
+
+def count_outcomes(labels: np.ndarray, legend: Legend, metres: float | np.ndarray) -> np.ndarray:
+    """(2, outcomes): the pixels and the square metres of each, given the area of each pixel."""
+    places = np.array([each.id for each in legend.outcomes])
+    if np.ndim(metres) == 0 and len(places) <= _FEW_OUTCOMES:
+        return count_each(labels, places) * np.array([[1], [metres]])
+    if labels.itemsize > 2:  # too many possible values to count each
+        known = np.sort(np.append(places, legend.nodata))
+        labels, places = known.searchsorted(labels).astype(np.uint16), known.searchsorted(places)
+    counts = count_values(labels)
+    if np.ndim(metres) == 0:
+        return np.stack([counts[places], counts[places] * metres])
+    weights = np.broadcast_to(metres, labels.shape).ravel()
+    return np.stack([counts[places], np.bincount(labels.ravel(), weights, len(counts))[places]])

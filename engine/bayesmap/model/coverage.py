@@ -1,0 +1,100 @@
+"""Whether a model describes a scene, and if not, why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesmap.bands import Band
+from bayesmap.errors import MisfitError
+from bayesmap.model.packed import Decider
+from bayesmap.theory.gaussian import chi_square_cut
+from bayesmap.theory.spec import ModelSpec
+
+SAMPLE_PIXELS = 10_000
+_TAIL = 1e-4
+_SHARE_OF_TRAINING = 0.2
+"""Clear scenes of the same season kept 78% or more; those that gave useless maps, 10% or less."""
+_LEAST_IF_UNKNOWN = 0.01
+_USUAL_UNITS = (
+    *((1, offset) for offset in (0, -1000, 1000)),  # Sentinel-2 gained an offset in 2022
+    *((1e-4, offset) for offset in (0, -0.1, 0.1)),
+    *((1e4, offset) for offset in (0, -1000, 1000)),
+    (2.75e-5, -0.2),  # Landsat Collection 2
+    (1 / 255, 0),
+    (255, 0),
+)
+
+
+def coverage(decider: Decider, sample: np.ndarray) -> float:
+    """The share of (bands, n) valid pixels that lie inside some class's 99.99% ellipsoid."""
+    distances = decider.distances(sample)
+    return float(np.mean(distances <= chi_square_cut(_TAIL, decider.spec.dimensions) ** 0.5))
+
+
+def check_fit(
+    decider: Decider, sample: np.ndarray, name: str, allow_misfit: bool
+) -> tuple[float, list[str]]:
+    """The coverage and any note on it. A misfit is refused unless the map will show it as such."""
+    spec, covered = decider.spec, coverage(decider, sample)
+    if covered >= _least_coverage(spec):
+        return covered, []
+    usual = "" if spec.coverage is None else f", against {spec.coverage:.1%} of its training scene"
+    finding = f"The model does not fit {name}: it covers {covered:.1%} of the pixels{usual}."
+    finding += f" {_likely_cause(decider, sample)}"
+    if allow_misfit or spec.decision.outlier:
+        return covered, [finding]
+    raise MisfitError(f"{finding} --allow-misfit classifies it anyway.")
+
+
+def _least_coverage(spec: ModelSpec) -> float:
+    return _LEAST_IF_UNKNOWN if spec.coverage is None else _SHARE_OF_TRAINING * spec.coverage
+
+
+def _likely_cause(decider: Decider, sample: np.ndarray) -> str:
+    spec = decider.spec
+    sample = np.ascontiguousarray(sample[:, :: sample.shape[1] // 1000 + 1])
+    covered, advice = max(_remedies(decider, sample), key=lambda remedy: remedy[0], default=(0, ""))
+    # Much more than is needed to pass, so that a remedy is not named by chance.
+    if covered >= 0.7 * (spec.coverage or 0.7):
+        return f"{advice} it covers {covered:.1%}."
+    bands = [Band()] if spec.inputs.stored_units or not decider.bands else decider.bands
+    scales, offsets = np.array([(band.scale, band.offset) for band in bands]).T
+    typical, means = np.median(sample, axis=1) * scales + offsets, _band_means(spec)
+    seen, expected = np.abs(typical).mean(), np.abs(means).mean()
+    sizes = f"Its values are about {seen:.4g} and the model's about {expected:.4g}"
+    if not expected / 10 <= seen <= expected * 10:
+        if spec.inputs.stored_units:
+            return f"{sizes}. Imported signatures need the units that their own scene stored."
+        return f"{sizes}, so the units probably differ: see --scale and --offset."
+    if np.mean(typical > means.max(axis=0)) >= 0.75:
+        return f"{sizes}. It is brighter than every class, as cloud, haze or snow is: see --mask."
+    return (
+        "It may be from another season, place, sensor or processing level, or be cloudy: check "
+        "--bands, or train on a scene like it."
+    )
+
+
+def _remedies(decider: Decider, sample: np.ndarray) -> Iterator[tuple[float, str]]:
+    """The coverage after undoing each usual mistake."""
+    spec, count = decider.spec, len(sample)
+    if not spec.inputs.stored_units:
+        trained = {(band.scale, band.offset) for band in spec.inputs.used_bands}
+        for scale, offset in (*(trained if len(trained) == 1 else ()), *_USUAL_UNITS):
+            rescaled = Decider(spec, [Band(scale=scale, offset=offset)] * count)
+            advice = f"The units probably differ: with --scale {scale:g} --offset {offset:g}"
+            yield coverage(rescaled, sample), advice
+    if count >= 3:
+        order = [2, 1, 0, *range(3, count)]
+        bands = decider.bands and [decider.bands[at] for at in order]
+        advice = "Red and blue are probably swapped: with the first three --bands reversed"
+        yield coverage(Decider(spec, bands), sample[order]), advice
+
+
+def _band_means(spec: ModelSpec) -> np.ndarray:
+    """(Gaussians, bands); behind a projection, the nearest pixel to its centre that gives each."""
+    means = np.array([each.mean for each in spec.gaussians])
+    if spec.projection is None:
+        return means
+    return spec.projection.centre + means @ np.linalg.pinv(spec.projection.matrix).T

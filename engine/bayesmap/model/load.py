@@ -1,0 +1,92 @@
+"""Loading, saving and converting models."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from bayesmap.errors import InputError
+from bayesmap.model.file.config import read_config
+from bayesmap.model.file.read import read_model
+from bayesmap.model.file.write import model_files, own_statistics, remove_unused_statistics
+from bayesmap.model.fingerprints import fingerprint
+from bayesmap.model.model import Model
+from bayesmap.model.signatures import detect
+from bayesmap.model.signatures.priors import prior_table_beside
+from bayesmap.storage.publish import Publication, check_destination
+from bayesmap.storage.yaml import parse_yaml, read_limited
+from bayesmap.theory.spec import ModelSpec
+from bayesmap.types import PathLike
+
+
+def load_model(path: PathLike, config: PathLike | None = None) -> Model:
+    """Read a model file, or signatures from GRASS, ArcGIS, SAGA or OTB.
+
+    `config` is laid over it: a config in YAML, or an ArcGIS file of priors.
+    """
+    file = model_path(path)
+    content = read_limited(file, detect.MAX_BYTES)
+    imported = detect.read_signatures(content, file)
+    spec, notes = imported or (read_model(parse_yaml(content, file)), ())
+    overlay = read_config(config) if config else None
+    if not (overlay and overlay.has_priors) and (table := prior_table_beside(file)):
+        spec, notes = read_config(table).apply(spec), (*notes, f"Priors are from {table.name}.")
+    if overlay:
+        spec, notes = overlay.apply(spec), (*notes, *overlay.notes)
+    return Model(spec, notes)
+
+
+def save_model(
+    model: Model, path: PathLike, overwrite: bool = True, inputs: Iterable[PathLike] = ()
+) -> None:
+    """Write a model file, whole or not at all, and never over one of `inputs`."""
+    if not isinstance(model, Model):
+        raise InputError(f"Cannot save a {type(model).__name__}. Call save_model(model, path).")
+    inputs = tuple(inputs)
+    check_destination(path, overwrite, inputs)
+    *statistics, (file, text) = model_files(model.spec, Path(path)).items()
+    replaced = own_statistics(file)
+    with Publication(overwrite, inputs) as publication:
+        draft = publication.draft(file)
+        draft.write_bytes(text)
+        for sibling, arrays in statistics:
+            draft.with_name(sibling.name).write_bytes(arrays)
+    if replaced:
+        remove_unused_statistics(file, replaced)
+
+
+def convert(
+    path: PathLike, output: PathLike, config: PathLike | None = None, overwrite: bool = False
+) -> Model:
+    """Save signatures, or a model with a config laid over it, as a model file."""
+    model = load_model(path, config)
+    save_model(model, output, overwrite, filter(None, (model_path(path), config)))
+    return model
+
+
+def as_model(model: Model | ModelSpec | PathLike, config: PathLike | None = None) -> Model:
+    """The model that is given or named, with any config laid over it."""
+    if not isinstance(model, Model | ModelSpec):
+        return load_model(model, config)
+    if isinstance(model, ModelSpec):
+        model = Model(model)
+    if not config:
+        return model
+    overlay = read_config(config)
+    return Model(overlay.apply(model.spec), (*model.notes, *overlay.notes))
+
+
+def model_hash(model: Model) -> str:
+    """Changes with anything that can change a map, and not with the file's layout or comments."""
+    return fingerprint(model.spec)
+
+
+def model_path(path: PathLike) -> Path:
+    """The file that a path to a model means. GRASS names a signature by its folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A {type(path).__name__} is not a model. Give a Model or a file name.")
+    if "://" in os.fspath(path):
+        raise InputError(f"Cannot read {os.fspath(path)}: a model is a local file. Download it.")
+    inner = Path(path, "sig")
+    return inner if os.path.isfile(inner) else Path(path)  # noqa: PTH113 (this one never raises)

@@ -1,0 +1,1 @@
+"""Signature files from GRASS, ArcGIS, SAGA and OTB."""

@@ -1,0 +1,1 @@
+"""Reading pixels from files, products and arrays."""

@@ -1,0 +1,122 @@
+"""Masks and clips. Called with a window, each gives the pixels to keep."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+from bayesmap.errors import EmptyError, InputError
+from bayesmap.grid import Grid
+from bayesmap.scenes.manifest import Flags
+from bayesmap.scenes.raster.placement import Placement
+
+
+@dataclass(frozen=True)
+class StoredMask:
+    """A mask inside the file or beside it."""
+
+    placement: Placement
+    index: int
+
+    def __call__(self, window: Window) -> np.ndarray:
+        return self.placement.read_mask(self.index, window)
+
+
+@dataclass(frozen=True)
+class FlagMask:
+    """A cloud band or a user's mask. It leaves nothing out beyond its own extent."""
+
+    placement: Placement
+    flags: Flags
+
+    def __call__(self, window: Window) -> np.ndarray:
+        dtype = self.placement.raster.dtypes[self.flags.index - 1]
+        values = np.empty((1, window.height, window.width), dtype)
+        inside = self.placement.read([self.flags.index], window, values)
+        kept = self.flags.keeps(values[0])
+        return kept if inside is None else kept | ~inside
+
+
+Mask = StoredMask | FlagMask
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Polygons in pixel coordinates; called with a window, gives the pixels inside them."""
+
+    tree: Any
+    origin: tuple[int, int]
+
+    def __call__(self, window: Window) -> np.ndarray:
+        import shapely
+
+        from bayesmap.vectors.rasterize import polygon_mask
+
+        col, row = window.col_off + self.origin[1], window.row_off + self.origin[0]
+        near = self.tree.query(shapely.box(col, row, col + window.width, row + window.height))
+        if not len(near):
+            return np.zeros((window.height, window.width), bool)
+        return polygon_mask(
+            self.tree.geometries[near], Window(col, row, window.width, window.height)
+        )
+
+
+@dataclass(frozen=True)
+class Clip:
+    window: Window
+    outline: Outline | None = None
+    """On the clipped grid; None if every pixel of the window is inside."""
+    notes: tuple[str, ...] = ()
+
+
+def clip_grid(grid: Grid, clip: str | tuple[float, ...]) -> Clip:
+    """Pixels are inside if their centres are."""
+    if isinstance(clip, str):
+        return _clip_to_file(grid, clip)
+    left, bottom, right, top = clip
+    cols, rows = grid.to_pixels([left, right, right, left], [bottom, bottom, top, top])
+    label = f"The box {','.join(f'{side:.10g}' for side in clip)}"
+    window = _window(grid, (cols.min(), rows.min(), cols.max(), rows.max()), label)
+    if cols[0] == cols[3] and rows[0] == rows[1]:
+        return Clip(window)
+    import shapely
+
+    return Clip(window, _outline([shapely.Polygon(zip(cols, rows, strict=True))], window))
+
+
+def _clip_to_file(grid: Grid, path: str) -> Clip:
+    import shapely
+
+    from bayesmap.vectors.read import read_vectors
+
+    vectors = read_vectors(path).in_pixels(grid)
+    polygons = vectors.geometries[shapely.get_dimensions(vectors.geometries) == 2]
+    if not len(polygons):
+        raise InputError(f"{path} has no polygons to clip to.")
+    polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
+    bounds = shapely.total_bounds(polygons) if len(polygons) else (-1, -1, -1, -1)
+    window = _window(grid, tuple(bounds), path)
+    return Clip(window, _outline(polygons, window), tuple(vectors.notes))
+
+
+def _outline(polygons: Any, window: Window) -> Outline:
+    import shapely
+
+    return Outline(shapely.STRtree(polygons), (window.row_off, window.col_off))
+
+
+def _window(grid: Grid, bounds: tuple[float, ...], label: str) -> Window:
+    sizes = (grid.width, grid.height) * 2
+    left, top, right, bottom = (
+        math.ceil(min(max(np.nan_to_num(edge), 0), size) - 0.5)
+        for edge, size in zip(bounds, sizes, strict=True)
+    )
+    if left >= right or top >= bottom:
+        xs, ys = grid.to_world([[0], [grid.width]], [0, grid.height])
+        extent = ",".join(f"{side:.10g}" for side in (xs.min(), ys.min(), xs.max(), ys.max()))
+        raise EmptyError(f"{label} holds no pixel of the scene, which covers {extent} in its CRS.")
+    return Window(left, top, right - left, bottom - top)

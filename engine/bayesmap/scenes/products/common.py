@@ -1,0 +1,62 @@
+"""What the readers of products share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from xml.etree.ElementTree import ParseError
+
+from bayesmap.errors import BayesmapError, InputError
+from bayesmap.scenes.manifest import BandFile, Flags, Manifest
+
+LAND_COLOURS = {
+    *("blue", "green", "red", "rededge1", "rededge2", "rededge3", "rededge"),
+    *("nir", "nir08", "swir16", "swir22"),
+}
+"""The default bands: those that look at the ground, not at the atmosphere or at heat."""
+
+
+def scene_classes(path: str) -> Flags:
+    """Sentinel-2's SCL: no data, defective, cloud shadow, two grades of cloud, and cirrus."""
+    return Flags(path, values=(0, 1, 3, 8, 9, 10))
+
+
+def pixel_quality(path: str) -> Flags:
+    """Landsat's QA_PIXEL: fill, dilated cloud, cirrus, cloud and shadow."""
+    return Flags(path, bits=0b11111)
+
+
+def product_manifest(
+    source: str, bands: Sequence[BandFile], clouds: Flags | None, colours: Iterable[str] = ()
+) -> Manifest:
+    """`colours` are those that a whole product has."""
+    if not bands:
+        raise InputError(f"{source} has a product's metadata but no images. Download its bands.")
+    land = [at for at, entry in enumerate(bands) if entry.band.common_name in LAND_COLOURS]
+    missing = LAND_COLOURS.intersection(colours) - {entry.band.common_name for entry in bands}
+    notes = [f"The product lacks these bands: {', '.join(sorted(missing))}."] if missing else []
+    if "nir" in missing and any(entry.band.common_name == "nir08" for entry in bands):
+        notes[0] += " B8A stands in for nir."
+    return Manifest(tuple(bands), tuple(land or range(len(bands))), clouds, True, tuple(notes))
+
+
+@contextmanager
+def parsing(path: str) -> Iterator[None]:
+    """Report metadata that does not have the expected form."""
+    try:
+        yield
+    except BayesmapError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{path} lacks {error}. Download it again.") from None
+    except (
+        ParseError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+    ) as error:
+        raise InputError(f"{path} is damaged ({error}). Download it again.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a product's metadata.") from None

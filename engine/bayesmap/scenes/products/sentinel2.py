@@ -1,0 +1,64 @@
+"""Sentinel-2 Level-1C and Level-2A products in the SAFE layout."""
+
+from __future__ import annotations
+
+import re
+from xml.etree import ElementTree
+
+from bayesmap.bands import Band
+from bayesmap.errors import InputError
+from bayesmap.scenes.manifest import BandFile, Manifest
+from bayesmap.scenes.products.common import parsing, product_manifest, scene_classes
+from bayesmap.sensors import SENTINEL_2, name_key
+from bayesmap.storage.folders import Folder, read_metadata
+
+METADATA = re.compile(r"(?:^|/)MTD_MSIL(?:1C|2A)\.xml$")
+_IMAGE = re.compile(r"IMG_DATA/.*_(B\d\d|B8A|SCL)(?:_(\d\d)m)?\.(?:jp2|tiff?)$", re.IGNORECASE)
+_BANDS = ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12")
+"""In the order of the metadata's `band_id`."""
+
+
+def read_sentinel2(folder: Folder, metadata: str, resolution: float | None) -> Manifest:
+    with parsing(folder.path(metadata)):
+        units, offsets = _calibration(read_metadata(folder.path(metadata)))
+    images = _images(folder, resolution)
+    bands = [
+        BandFile(
+            Band(name, SENTINEL_2[name_key(name)], 1 / units, offsets.get(number, 0) / units),
+            images[name],
+            nodata=0,
+        )
+        for number, name in enumerate(_BANDS)
+        if name in images
+    ]
+    clouds = scene_classes(images["SCL"]) if "SCL" in images else None
+    return product_manifest(folder.source, bands, clouds, SENTINEL_2.values())
+
+
+def _calibration(xml: bytes) -> tuple[float, dict[int, float]]:
+    """Stored units per unit of reflectance, and each band's offset (from baseline 04.00)."""
+    units, offsets = 0.0, {}
+    for element in ElementTree.fromstring(xml).iter():
+        if re.fullmatch(r"(?:(?:L2A_)?BOA_)?QUANTIFICATION_VALUE", element.tag):
+            units = float(element.text or "")
+        elif element.tag in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET"):
+            offsets[int(element.attrib["band_id"])] = float(element.text or "")
+    if not units > 0:
+        raise KeyError("QUANTIFICATION_VALUE")
+    return units, offsets
+
+
+def _images(folder: Folder, resolution: float | None) -> dict[str, str]:
+    """Each band's finest image, or the coarsest that is as fine as the resolution asked for."""
+    versions: dict[str, dict[int, str]] = {}
+    granules = set()
+    for name in folder.names:
+        if image := _IMAGE.search(name):
+            granules.add(name[: image.start()])
+            versions.setdefault(image[1].upper(), {})[int(image[2] or 0)] = folder.path(name)
+    if len(granules) > 1:
+        raise InputError(f"{folder.source} has {len(granules)} granules. Give one's band files.")
+    return {
+        band: paths[max((size for size in paths if size <= (resolution or 0)), default=min(paths))]
+        for band, paths in versions.items()
+    }

@@ -1,0 +1,1 @@
+"""Single rasters: decoding their blocks, and aligning them on a scene's grid."""

@@ -1,0 +1,1 @@
+"""Files and URLs: naming, reading and publishing them."""

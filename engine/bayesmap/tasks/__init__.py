@@ -1,1 +1,0 @@
-"""Whole jobs, each joining files, tiling, arrays and reports."""

@@ -1,0 +1,1 @@
+"""From the histogram of one quantity to a mask."""

@@ -1,0 +1,55 @@
+"""Temperatures that make posteriors mean what they say, and the scores that judge them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bayesmap.types import Floats, Integers
+
+
+def tempered_posteriors(scores: Floats, temperature: float = 1.0) -> Floats:
+    """From ln(prior × density), classes first."""
+    # exp is many times slower where it underflows.
+    odds = np.exp(np.maximum((scores - scores.max(0)) / temperature, -80))
+    return odds / odds.sum(0)
+
+
+def brier_score(chances: Floats, truth: Integers, weights: Floats) -> float:
+    """The mean squared error of posteriors. Unlike log loss, a few wild pixels cannot rule it."""
+    errors = np.einsum("kn,kn->n", chances, chances) - 2 * chances[truth, np.arange(len(truth))] + 1
+    return float(np.average(errors, weights=weights))
+
+
+def fit_temperature(
+    scores: Floats,
+    truth: Integers,
+    weights: Floats,
+    expected: float = 1.0,
+    firmness: float = 1e-4,
+    steps: int = 7,
+) -> tuple[float, float]:
+    """The temperature with the least Brier score, and that score.
+
+    A factor of e away from the `expected` temperature must save `firmness`. Without that, the
+    temperature would fall to 0 wherever no held-out point is wrong.
+    """
+
+    def trial(away: float) -> tuple[float, float, float]:
+        loss = brier_score(tempered_posteriors(scores, expected * math.exp(away)), truth, weights)
+        return loss + firmness * away**2, away, loss
+
+    best = min(map(trial, (-1.8, 0.0, 1.5, 3.0)))
+    for step in 0.5 ** np.arange(steps):
+        best = min(best, trial(best[1] - step), trial(best[1] + step))
+    return expected * math.exp(best[1]), best[2]
+
+
+def calibration_error(
+    confidence: Floats, right: np.ndarray, weights: Floats | None = None
+) -> float:
+    """The expected calibration error: the gap between confidence and accuracy, over 15 bins."""
+    weights = np.ones(len(right)) if weights is None else weights
+    bins = np.minimum(confidence * 15, 14).astype(int)
+    return float(np.abs(np.bincount(bins, weights * (right - confidence))).sum() / weights.sum())

@@ -1,0 +1,103 @@
+"""Cross-validation: how a recipe does on points that it was not fitted to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmap.theory.densities import log_of
+from bayesmap.training.em import Mixtures
+from bayesmap.training.recipes import Recipe, first_unsound, single_gaussians, split_classes
+from bayesmap.training.reduction import Reduction, reduction
+from bayesmap.training.statistics import TrainingSet
+from bayesmap.training.tuning.calibration import fit_temperature
+from bayesmap.training.tuning.folds import NEVER
+from bayesmap.types import Floats, Integers
+
+_EM_ROUNDS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class FoldModel:
+    reduction: Reduction
+    mixtures: Mixtures
+
+    def log_densities(self, points: Floats) -> Floats:
+        return self.mixtures.log_densities(self.reduction.points(points))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recipe's held-out figures, under the priors that suit it best."""
+
+    recipe: Recipe
+    priors: str
+    brier_score: float
+    likelihood: float
+    """The mean over the classes of their own points' log density."""
+
+
+class Validation:
+    """The sample in folds. `held` marks the points that are held out in one of them."""
+
+    def __init__(
+        self, evidence: TrainingSet, folds: Integers, priors: Mapping[str, Floats]
+    ) -> None:
+        self.evidence, self.folds, self.priors = evidence, folds, priors
+        # A class with a prior of 0 is never decided, so its points can judge nothing.
+        self.held = (folds != NEVER) & np.any([*priors.values()], axis=0)[evidence.sample.codes]
+        self.truth, self.weights = evidence.sample.codes[self.held], evidence.weights[self.held]
+        self._reductions: dict[tuple[int, str | None], Reduction] = {}
+        self._trials: dict[Recipe, Trial | None] = {}
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for trial in self._trials.values() if trial]
+
+    def fit(
+        self, recipe: Recipe, fold: int, without: np.ndarray | bool = False
+    ) -> FoldModel | None:
+        """The recipe fitted to the other folds, unless it gives a singular covariance."""
+        kept = (self.folds != fold) & ~np.asarray(without)
+        rest = TrainingSet.from_sample(self.evidence.sample[kept], self.evidence.spread)
+        if len(rest.classes) < len(self.evidence.classes):
+            return None
+        if (key := (fold, recipe.features)) not in self._reductions:
+            self._reductions[key] = reduction(rest, recipe.features)
+        rest = self._reductions[key].evidence(rest)
+        singles = single_gaussians(rest, recipe.shape)
+        if first_unsound(rest, singles) is not None:
+            return None
+        mixtures = split_classes(rest, singles, recipe.shape, recipe.components, _EM_ROUNDS)
+        return FoldModel(self._reductions[key], mixtures)
+
+    def log_densities(self, recipe: Recipe, without: np.ndarray | bool = False) -> Floats | None:
+        """(classes, held points), each from the fit that did not see the point."""
+        result = np.empty((len(self.evidence.classes), len(self.folds)))
+        for fold in np.unique(self.folds[self.held]):
+            if (fitted := self.fit(recipe, fold, without)) is None:
+                return None
+            inside = self.folds == fold
+            result[:, inside] = fitted.log_densities(self.evidence.sample.points[:, inside])
+        return result[:, self.held]
+
+    def log_priors(self, name: str) -> Floats:
+        return log_of(self.priors[name])[:, None]
+
+    def trial(self, recipe: Recipe) -> Trial | None:
+        if recipe not in self._trials:
+            logs = self.log_densities(recipe) if self.held.any() else None
+            self._trials[recipe] = None if logs is None else self._judge(recipe, logs)
+        return self._trials[recipe]
+
+    def _judge(self, recipe: Recipe, logs: Floats) -> Trial:
+        own = logs[self.truth, np.arange(len(self.truth))]
+        likelihood = float(np.average(own, weights=1 / np.bincount(self.truth)[self.truth]))
+        trials = []
+        for name in self.priors:
+            scores = logs + self.log_priors(name)
+            _, brier_score = fit_temperature(scores, self.truth, self.weights, steps=3)
+            trials.append(Trial(recipe, name, brier_score, likelihood))
+        return min(trials, key=lambda trial: trial.brier_score)

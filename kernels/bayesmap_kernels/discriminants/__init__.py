@@ -1,0 +1,1 @@
+"""Gaussian discriminants and decision rules, from packing a model to labelling pixels."""

@@ -1,0 +1,1 @@
+"""Counting pixels, and splitting their histogram."""

@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import chi2
+
+from bayesmap import MisfitError, Model, classify, train
+from bayesmap.legend import Outcome
+from bayesmap.theory.decision import Reject
+from support.mapped import COVARIANCES, MEANS, drawn_pixels, three_classes
+from support.rasters import write_raster
+
+MODEL = Model(replace(three_classes().spec, coverage=0.99))
+PIXELS = drawn_pixels()
+
+
+def test_coverage_is_the_share_inside_some_ellipsoid(tmp_path):
+    pixels = PIXELS + np.linspace(0, 900, 70).astype(np.uint16)
+    offsets = pixels[None] - MEANS[..., None, None]
+    squares = np.einsum("kihw,kij,kjhw->khw", offsets, np.linalg.inv(COVARIANCES), offsets)
+    expected = (squares.min(axis=0) <= chi2.ppf(0.9999, 3)).mean()
+    summary = classify(write_raster(tmp_path / "s.tif", pixels), MODEL)
+    assert 0.3 < summary.coverage == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [
+        (PIXELS + 1000, "--scale 1 --offset -1000"),
+        (PIXELS.astype(np.float32) / 10000, "--scale 10000 --offset 0"),
+        (PIXELS * 23, "the units probably differ"),
+        (PIXELS * 3, "cloud, haze or snow"),
+        (PIXELS[[1, 0, 2]] // 3 * 2, "another season"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_misfit_is_refused_before_writing_with_its_likely_cause(tmp_path, pixels, cause):
+    scene = write_raster(tmp_path / "s.tif", pixels)
+    with pytest.raises(MisfitError, match=f"99.0% of its training scene.*{cause}.*--allow-misfit"):
+        classify(scene, MODEL, tmp_path / "out" / "map.tif")
+    assert not (tmp_path / "out").exists()
+    assert cause in classify(scene, MODEL, allow_misfit=True).notes[-1]
+
+
+def test_swapped_red_and_blue_are_recognised(tmp_path):
+    model = Model(replace(MODEL.spec, classes=MODEL.classes[1:2]))
+    scene = write_raster(tmp_path / "s.tif", drawn_pixels(shares=(0, 1, 0))[::-1])
+    with pytest.raises(MisfitError, match="Red and blue"):
+        classify(scene, model)
+
+
+@pytest.mark.parametrize(
+    ("trained", "columns", "fits"),
+    [(0.99, 15, True), (0.99, 13, False), (None, 1, True), (None, 0, False)],
+)
+def test_the_limit_is_a_fifth_of_the_training_coverage_or_one_percent(
+    tmp_path, trained, columns, fits
+):
+    pixels = np.where(np.arange(70) < columns, PIXELS, PIXELS * 3)
+    scene, model = (
+        write_raster(tmp_path / "s.tif", pixels),
+        Model(replace(MODEL.spec, coverage=trained)),
+    )
+    assert bool(classify(scene, model, allow_misfit=True).notes) != fits
+
+
+def test_a_model_that_rejects_outliers_maps_a_misfit_as_such(tmp_path):
+    model = three_classes(outlier=Reject(0.001, Outcome(9, "outlier")))
+    summary = classify(write_raster(tmp_path / "s.tif", PIXELS * 3), model)
+    assert summary.classes[-1].pixels == summary.pixels
+
+
+def test_a_real_cloudy_scene_is_refused_and_a_clear_one_is_not(data):
+    folder = data / "slovenia"
+    model = train(folder / "scene3.tif", training=folder / "lulc.tif")
+    assert classify(folder / "scene3.tif", model).coverage == pytest.approx(
+        model.spec.coverage, abs=0.01
+    )
+    with pytest.raises(MisfitError, match="cloud"):
+        classify(folder / "scene0.tif", model)
