@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from bayesmap.errors import InputError, suggest
+from bayesmap.names import listing, plural
 from bayesmap.sensors import (
     colour_word,
     is_generic,
@@ -15,8 +18,10 @@ from bayesmap.sensors import (
     name_key,
     sensor_colours,
 )
+from bayesmap.types import Floats
 
 _NEAR_INFRARED = {"nir", "nir08"}
+_CHOOSE_BANDS = "Choose them with --bands, or train on this scene's bands."
 INDICES = {
     "ndvi": ("nir", "red"),
     "ndwi": ("green", "nir"),
@@ -54,6 +59,39 @@ def name_bands(names: Sequence[str | None], hint: str = "") -> tuple[Band, ...]:
     return tuple(Band(name, colours.get(name_key(name)) or colour_word(name)) for name in names)
 
 
+def with_units(
+    bands: Sequence[Band],
+    scale: Sequence[float | None] | None,
+    offset: Sequence[float | None] | None,
+    *subsets: Sequence[int],
+) -> tuple[Band, ...]:
+    """The bands with a user's scale and offset in place of their own. None keeps a band's own.
+
+    Each is one value for all, or a list for the first equally long one of `subsets` of positions.
+    """
+    result = list(bands)
+    for key, values in (("scale", scale), ("offset", offset)):
+        if values is None:
+            continue
+        if len(values) == 1:
+            values = [values[0]] * len(bands)
+        fitting = [each for each in (*subsets, range(len(bands))) if len(each) == len(values)]
+        if not fitting:
+            count = len(subsets[0] if subsets else bands)
+            raise InputError(
+                f"{key} has {len(values)} values. Give 1, or one per band ({count}).", (key,)
+            )
+        for at, value in zip(fitting[0], values, strict=True):
+            if value is not None:
+                result[at] = replace(result[at], **{key: float(value)})  # type: ignore[arg-type]
+    return tuple(result)
+
+
+def band_units(bands: Sequence[Band]) -> Floats:
+    """(2, bands): the scales, then the offsets."""
+    return np.array([(band.scale, band.offset) for band in bands], np.float64).T
+
+
 def find_bands(bands: Sequence[Band], tokens: Iterable[str]) -> tuple[int, ...]:
     """The positions meant by numbers from 1, ranges such as 2-4, names and colours."""
     positions = [position for token in tokens for position in _find(bands, token.strip())]
@@ -71,7 +109,7 @@ def _find(bands: Sequence[Band], token: str) -> Sequence[int]:
         step = 1 if first <= last else -1
         return range(first - 1, last - 1 + step, step)
     found = [at for at, band in enumerate(bands) if band.name == token]
-    found = found or _Catalogue(bands).find(Band.named(token))
+    found = found or _BandIndex(bands).find(Band.named(token))
     if len(found) > 1:
         raise InputError(f"{len(found)} bands are called '{token}'. Choose one by its number.")
     if found:
@@ -99,33 +137,36 @@ class Inputs:
     def used_bands(self) -> tuple[Band, ...]:
         return tuple(self.bands[position] for position in self.used)
 
-    def match(self, offered: Sequence[Band]) -> tuple[int, ...]:
-        """For each used band, its position among the offered ones: by name, or else by position."""
-        catalogue = _Catalogue(offered)
-        found = [[] if _is_nameless(band) else catalogue.find(band) for band in self.used_bands]
+    def match(self, offered: Sequence[Band], remedy: str = _CHOOSE_BANDS) -> tuple[int, ...]:
+        """For each used band, its position among the offered ones: by name, or else by position.
+
+        `remedy` ends the message if they do not match.
+        """
+        index = _BandIndex(offered)
+        found = [[] if _is_nameless(band) else index.find(band) for band in self.used_bands]
         named = tuple(places[0] for places in found if len(places) == 1)
         if len(set(named)) == len(self.used):
             return named
         if len(offered) not in (len(self.bands), len(self.used)):
-            raise self._mismatch(offered, found)
+            raise InputError(f"{self._mismatch(offered, found)} {remedy}")
         positions = self.used if len(offered) == len(self.bands) else tuple(range(len(offered)))
         for band, places, position in zip(self.used_bands, found, positions, strict=True):
             if position not in places and (places or _disagree(band, offered[position])):
-                raise self._mismatch(offered, found)
+                raise InputError(f"{self._mismatch(offered, found)} {remedy}")
         return positions
 
-    def _mismatch(self, offered: Sequence[Band], found: Sequence[Sequence[int]]) -> InputError:
-        needs = f"{len(self.used)} band{'s' * (len(self.used) > 1)}{_listing(self.used_bands)}"
+    def _mismatch(self, offered: Sequence[Band], found: Sequence[Sequence[int]]) -> str:
+        needs = plural(len(self.used), "band") + _described(self.used_bands)
         if len(self.used) < len(self.bands):
             needs += f", or all {len(self.bands)} that it was trained on,"
-        message = f"The model needs {needs} but was given {len(offered)}{_listing(offered)}."
+        message = f"The model needs {needs} but was given {len(offered)}{_described(offered)}."
         missing = [band for band, places in zip(self.used_bands, found, strict=True) if not places]
-        if 0 < len(missing) < len(self.used) and _listing(missing):
-            message += f" Some are missing{_listing(missing)}."
-        return InputError(f"{message} Choose them with --bands, or train on this scene's bands.")
+        if 0 < len(missing) < len(self.used) and _described(missing):
+            message += f" Some are missing{_described(missing)}."
+        return message
 
 
-class _Catalogue:
+class _BandIndex:
     """Bands by colour and by name."""
 
     def __init__(self, bands: Sequence[Band]) -> None:
@@ -170,14 +211,14 @@ def _label(bands: Sequence[Band], position: int) -> str:
     return bands[position].name or str(position + 1)
 
 
-def _listing(bands: Sequence[Band]) -> str:
+def _described(bands: Sequence[Band]) -> str:
     if all(map(_is_nameless, bands)):
         return ""
     names = [
         f"{band.name} {band.colour}" if band.colour and is_sensor_band(band.name) else band.name
-        for band in bands[:16]
+        for band in bands
     ]
-    return f" ({', '.join(name or 'unnamed' for name in names)}{', ...' * (len(bands) > 16)})"
+    return f" ({listing((name or 'unnamed' for name in names), 16)})"
 
 
 def index_bands(index: str) -> tuple[str, ...]:

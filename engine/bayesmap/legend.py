@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import colorsys
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from bayesmap.errors import InputError
 
 MAX_CLASSES = 1000
 MAX_ID = 2**32 - 2
 """One value of uint32 is left for nodata."""
+LEGEND_TAG = "BAYESMAP_CLASSES"
+NOT_CLASSES_TAG = "BAYESMAP_NOT_CLASSES"
 _CONVENTIONS = {
     "#2c7fb8": "water river lake sea ocean flood flooded",
     "#1b7837": "forest woodland tree trees wood woods",
@@ -53,6 +59,25 @@ class Outcome:
     id: int
     name: str
     color: str | None = None
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The values of a map."""
+
+    outcomes: tuple[Outcome, ...]
+    nodata: int
+    dtype: np.dtype
+    not_classes: tuple[int, ...] = ()
+    """The ids of actions and rejections, which no reference class may be paired with."""
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        """Metadata for the map itself, so that a copy without its sidecar keeps its names."""
+        tags = {LEGEND_TAG: json.dumps([astuple(each) for each in colored(self.outcomes)])}
+        if self.not_classes:
+            tags[NOT_CLASSES_TAG] = ",".join(map(str, self.not_classes))
+        return tags
 
 
 def colored(outcomes: Sequence[Outcome]) -> tuple[Outcome, ...]:

@@ -1,18 +1,29 @@
-"""Names as people type them."""
+"""Names as people type them, and as messages list them."""
 
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared: letter case, spacing and accent encoding aside."""
+    """A name normalised for comparison, ignoring letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def plural(count: int, word: str, words: str | None = None) -> str:
+    """`1 band` or `1,200 bands`. Give `words` where the plural is not the word and an s."""
+    return f"1 {word}" if count == 1 else f"{count:,} {words or word + 's'}"
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """The names joined by commas, with `...` in place of any after the first `most`."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts if len(texts) <= most else [*texts[:most], "..."])
+
+
 class NameIndex:
-    """Finds a name as it is spelled or, if that singles one out, in its folded form."""
+    """Finds a name's position: by exact match, or else by a unique match after `fold`."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: position for position, name in enumerate(names)}

@@ -1,13 +1,15 @@
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import bayesmap
 from bayesmap.classification import bench
 from bayesmap.cli.main import cli
+from bayesmap.scenes.open import open_scene
+from support.rasters import write_raster
 
 EXAMPLE = Path(__file__).parents[2] / "configs" / "example"
 
@@ -38,7 +40,9 @@ def test_a_users_scene_is_split_into_stages(tmp_path):
     ("stages", "expected"),
     [((7, 1, 0.1), "JPEG 2000"), ((1, 7, 0.1), "--covariance shared"), ((1, 1, 3), "one writer")],
 )
-def test_the_advice_follows_the_largest_stage(stages, expected):
-    scene = SimpleNamespace(files=["a.jp2"], rasters=[SimpleNamespace(driver="JP2OpenJPEG")])
+def test_the_advice_follows_the_largest_stage(stages, expected, tmp_path):
+    scene = open_scene(
+        write_raster(tmp_path / "a.jp2", np.ones((9, 9), "u1"), driver="JP2OpenJPEG")
+    )
     times = bench.SceneTimes("a", 10**8, 2, 4.1, *stages)
     assert expected in next(bench._advice(times, scene, bench.synthetic_model(3, 4)[0]))

@@ -15,9 +15,9 @@ from scipy.special import softmax
 import bayesmap
 from bayesmap import EmptyError, InputError, Model, WorkError, classify
 from bayesmap.legend import Outcome, rgb
-from bayesmap.maps.legend import read_legend
 from bayesmap.model.load import model_hash
 from bayesmap.theory.decision import Loss, Reject
+from support.class_maps import legend_of
 from support.mapped import (
     COVARIANCES,
     MEANS,
@@ -112,7 +112,7 @@ def test_the_map_carries_its_legend_and_tags(scene, output, cog):
     names = ("forêt <&>", 'a "b"', "川")
     classify(scene, model := relabelled((1, 4, 9), names), output, cog=cog)
     assert sorted(contents(output.parent)) == ["map.tif", "map.tif.aux.xml"]
-    legend = read_legend(output)
+    legend = legend_of(output)
     assert [(each.id, each.name) for each in legend] == list(zip((1, 4, 9), names, strict=True))
     with rasterio.open(output) as raster:
         assert [raster.colormap(1)[each.id][:3] for each in legend] == [
@@ -123,10 +123,10 @@ def test_the_map_carries_its_legend_and_tags(scene, output, cog):
         assert raster.compression.name == "deflate"
     with rasterio.open(damaged := write_scene(output.with_name("damaged.tif")), "r+") as raster:
         raster.update_tags(BAYESMAP_CLASSES='[[1, "a", "red<"]]')
-    assert read_legend(damaged) == (Outcome(1, "a"),)
+    assert legend_of(damaged) == (Outcome(1, "a"),)
     other = write_raster(output.with_name("other.tif"), np.ones((2, 2), np.uint8))
     shutil.copy(f"{output}.aux.xml", f"{other}.aux.xml")
-    assert tuple(each.name for each in read_legend(other)) == names
+    assert tuple(each.name for each in legend_of(other)) == names
 
 
 @pytest.mark.skipif(not shutil.which("gdalinfo"), reason="GDAL's programs are not installed")
@@ -223,7 +223,7 @@ def test_the_preview_shows_the_map_gathered_from_every_window(tmp_path, output):
     pixels[:, 750:, 750:] = MEANS[1][:, None, None]
     scene = write_raster(tmp_path / "scene.tif", pixels, block=240)
     classify(scene, MODEL, output, preview=tmp_path / "p.png")
-    forest, river, _ = (rgb(each.color) for each in read_legend(output))
+    forest, river, _ = (rgb(each.color) for each in legend_of(output))
     with Image.open(tmp_path / "p.png") as picture:
         corners = [picture.getpixel((1128 + x, 410 + y)) for y in (-4, 4) for x in (-4, 4)]
     assert corners == [forest, forest, forest, river]

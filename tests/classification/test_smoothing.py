@@ -7,7 +7,7 @@ from scipy.special import softmax
 from scipy.stats import chi2, multivariate_normal
 
 import bayesmap
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.stack import Stack
 from bayesmap.theory.spec import Calibration
 from support.rasters import read_raster, write_raster
 
@@ -92,13 +92,13 @@ def test_no_seams_for_any_tiling_or_thread_count(tmp_path, monkeypatch, sigma):
 def test_each_pixel_is_read_once(tmp_path, monkeypatch):
     scene = write_raster(tmp_path / "scene.tif", make_pixels(131, 150), nodata=0, block=32)
     monkeypatch.setattr("bayesmap.tiling.windows._PIXELS", 1024)
-    read, areas = Scene.read, []
+    read, areas = Stack.read, []
 
     def counting(self, window):
         areas[-1] += window.height * window.width
         return read(self, window)
 
-    monkeypatch.setattr(Scene, "read", counting)
+    monkeypatch.setattr(Stack, "read", counting)
     for sigma in (0, 1.5):
         areas.append(0)
         bayesmap.classify(scene, make_model(tmp_path), smooth=sigma, threads=1)

@@ -280,7 +280,7 @@ def test_a_task_that_starts_again_writes_over_its_own_drafts(project, monkeypatc
     pixels = drawn_pixels((320, 320))
     pixels[:, :3, 150:160] = 0
     write_raster(project.scene("a"), pixels, block=64)
-    monkeypatch.setattr("bayesmap.scenes.open.Scene.sample", lambda *_: pixels[:, 9])
+    monkeypatch.setattr("bayesmap.model.coverage.sample_pixels", lambda *_: pixels[:, 9])
     project.write_job(scenes="incoming/a.tif", layer="risk", cog=cog)
     assert outcome(project) == {"a": "done: it is new"}
     assert (read_raster(project.maps / "a.tif") == 0).sum() == 30

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from bayesmap.devices import require_device
 from bayesmap.errors import InputError
-from bayesmap.model.devices import require_device
 from bayesmap_kernels.cuda import runtime
 
 

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from bayesmap import InputError, Model, save_model
 from bayesmap.bands import Band, Inputs
-from bayesmap.model import prediction
+from bayesmap.scenes import pixelwise
 from support.normal_models import normal_model, random_classes, scipy_log_densities
 
 SPEC = normal_model(*random_classes(0, 4, 3), priors=[1, 2, 3, 4])
@@ -168,7 +168,7 @@ def test_lazy_predictions_of_different_models_or_settings_stay_apart():
 
 @pytest.mark.parametrize("slab_pixels", [4, 25])
 def test_separate_bands_are_stacked_piece_by_piece(monkeypatch, slab_pixels):
-    monkeypatch.setattr(prediction, "_SLAB_BYTES", slab_pixels * 3 * 8)
+    monkeypatch.setattr(pixelwise, "_SLAB_BYTES", slab_pixels * 3 * 8)
     assert np.array_equal(MODEL.predict(PIXELS[:, :, 1:]), expected(PIXELS)[:, 1:])
     pixels = da.from_array(PIXELS, (1, -1, -1))
     assert np.array_equal(MODEL.predict(pixels).compute(), expected(PIXELS))
@@ -181,7 +181,7 @@ def test_a_cuda_array_reaches_the_device_untouched(monkeypatch):
 
     class Recorder:
         def __init__(self, spec, bands, device):
-            self.device = device
+            self.spec, self.device = spec, device
 
         def decide(self, pixels, valid, layers, **settings):
             self.labels = (self.device, pixels, valid, settings)

@@ -21,7 +21,6 @@ from bayesmap.bands import Inputs, name_bands
 from bayesmap.errors import EmptyError, InputError, WorkError
 from bayesmap.options import SceneOptions
 from bayesmap.scenes import fill
-from bayesmap.scenes import stack as tiles
 from bayesmap.scenes.open import open_aligned, open_scene
 from bayesmap.storage import gdal
 from support.rasters import TEN_METRES, UTM, read_raster, write_raster
@@ -136,7 +135,7 @@ def test_a_patch_of_fill_far_from_the_corners_of_a_large_scene(write, tmp_path, 
 
 def test_training_areas_over_fill_that_are_far_from_the_edge(write, monkeypatch):
     monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
-    monkeypatch.setattr(tiles.Scene, "sample", lambda scene, *_: noise((3, 50)))
+    monkeypatch.setattr("bayesmap.training.run.sample_pixels", lambda scene, *_: noise((3, 50)))
     pixels, labels = noise((3, 320, 320)), np.zeros((320, 320), "uint8")
     pixels[:, :150, 150:160] = 0
     labels[140:150, 140:160], labels[150:160, 140:160] = 1, 2
@@ -186,7 +185,7 @@ def test_a_model_gets_its_bands_in_its_order(write):
     path = write(pixels, names=["B08", "B03", "B04"])
     inputs = Inputs.from_bands(name_bands(["red", "nir"]))
     with open_scene(path, SceneOptions(), inputs) as scene:
-        assert (scene.positions, len(scene.all_bands)) == ((2, 0), 3)
+        assert (scene.inputs.used, len(scene.inputs.bands)) == ((2, 0), 3)
         assert (scene.read(scene.grid.window).pixels == pixels[[2, 0]]).all()
 
 

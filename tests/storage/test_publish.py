@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from bayesmap import InputError, WorkError
+from bayesmap.storage.inputs import protects_inputs
 from bayesmap.storage.publish import BusyError, Publication, clear_leftovers, publish_text
 from support.mapped import contents
 
@@ -81,7 +82,7 @@ def test_an_input_is_never_replaced_by_any_name(tmp_path, link):
     if link:
         link(tmp_path / "scene.tif", output)
     with pytest.raises(InputError, match="one of the inputs"):
-        publish_text(output, "map", inputs=[tmp_path / "scene.tif"])
+        protects_inputs(lambda scene: publish_text(output, "map"))(tmp_path / "scene.tif")
 
 
 def test_what_is_not_a_file_is_refused(tmp_path):

@@ -15,6 +15,7 @@ from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.sources import scene_name
 from bayesmap.storage import gdal
 from bayesmap.storage.folders import list_remote
+from bayesmap.storage.location import Location
 from bayesmap.tiling.windows import plan_windows
 from support.products import write_safe
 from support.rasters import write_raster
@@ -94,7 +95,7 @@ def test_credentials_are_used_and_never_shown(server, rule, caplog, capfd):
     server.behave(**{rule: secret})
     with open_scene(url) as scene:
         assert (scene.read(Window(0, 0, 9, 9)).pixels == PIXELS[:, :9, :9]).all()
-        shown = [scene.name, scene.files, scene.notes, scene.bands, repr(scene), stamps_of(url)]
+        shown = [scene.name, scene.notes, scene.bands, repr(scene), stamps_of(url)]
         server.behave(drop_every=1)
         with pytest.raises(WorkError) as failure:
             scene.read(Window(640, 640, 9, 9))
@@ -144,19 +145,19 @@ def test_s3_files_and_product_prefixes(tmp_path, monkeypatch):
         stored = client.head_object(Bucket="scenes", Key="scene.tif")
         assert stamps_of("s3://scenes/scene.tif")[0].etag == stored["ETag"]
         assert len(stamps_of(f"s3://scenes/{safe.name}")) == len(stamps_of(safe))
-        assert "scene.tif" in list_remote("s3://scenes")
-        assert list_remote("s3://scenes/later/") == []
+        assert "scene.tif" in list_remote(Location("s3://scenes"))
+        assert list_remote(Location("s3://scenes/later/")) == []
         client.put_object(Bucket="scenes", Key="later/a.tif", Body=b"1")
-        assert list_remote("s3://scenes/later/") == ["a.tif"]
+        assert list_remote(Location("s3://scenes/later/")) == ["a.tif"]
         with pytest.raises(InputError, match="bucket"):
-            list_remote("s3://absent/later/")
+            list_remote(Location("s3://absent/later/"))
         with http_server(tmp_path) as failing, monkeypatch.context() as patch:
             patch.setattr(gdal, "RETRY_DELAYS", (0,))
             patch.setenv("AWS_S3_ENDPOINT", failing.url.removeprefix("http://"))
             for rules, error in [({"busy": 10**6}, WorkError), ({"password": "a:b"}, InputError)]:
                 failing.behave(**rules)
                 with pytest.raises(error):
-                    list_remote("s3://scenes/later/")
+                    list_remote(Location("s3://scenes/later/"))
         for name in ("missing.tif", "missing.SAFE"):
             with pytest.raises(InputError, match=name):
                 open_scene(f"s3://scenes/{name}")
@@ -165,5 +166,5 @@ def test_s3_files_and_product_prefixes(tmp_path, monkeypatch):
 def test_the_standard_endpoint_variable_reaches_gdal(monkeypatch):
     monkeypatch.delenv("AWS_S3_ENDPOINT", raising=False)
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:9000")
-    settings = gdal.gdal_settings("s3://scenes/scene.tif").options
+    settings = gdal.gdal_settings(Location("s3://scenes/scene.tif")).options
     assert (settings["AWS_S3_ENDPOINT"], settings["AWS_HTTPS"]) == ("127.0.0.1:9000", "NO")

@@ -7,6 +7,8 @@ import pyogrio
 import rasterio
 import shapely
 
+from bayesmap.maps.legend import read_legend
+from bayesmap.scenes.open import open_scene
 from support.rasters import UTM, write_raster
 
 
@@ -42,3 +44,8 @@ def values_at(path, points):
             raster.transform, *shapely.get_coordinates(points).T
         )
         return raster.read(1)[rows, columns]
+
+
+def legend_of(path):
+    with open_scene(path) as scene:
+        return read_legend(scene.rasters[0])

@@ -13,7 +13,7 @@ from skimage import filters
 
 from bayesmap import EmptyError, InputError, threshold
 from bayesmap.cli.main import cli
-from bayesmap.thresholding import sources as threshold_sources
+from bayesmap.scenes import memory
 from support.rasters import read_raster, write_raster
 from support.two_modes import disc, overlap, plain_iterative, two_modes
 
@@ -99,13 +99,13 @@ def test_a_streamed_file_equals_a_held_one_and_its_array(tmp_path, monkeypatch, 
     pixels = np.random.default_rng(0).normal(900 + 500 * disc(700, share), 50).astype(np.uint16)
     path = write_raster(tmp_path / "scene.tif", pixels, **blocks)
     held = threshold(path)
-    monkeypatch.setattr(threshold_sources, "_HELD_BYTES", 0)
+    monkeypatch.setattr(memory, "MAX_BYTES", 0)
     assert threshold(path, threads=3) == held
     assert held.thresholds == threshold(pixels).thresholds
 
 
 def test_streamed_floats(tmp_path, monkeypatch):
-    monkeypatch.setattr(threshold_sources, "_HELD_BYTES", 0)
+    monkeypatch.setattr(memory, "MAX_BYTES", 0)
     pixels = two_modes((700, 700)).astype(np.float32)
     pixels[:300] = np.nan
     result = threshold(write_raster(tmp_path / "scene.tif", pixels), tmp_path / "mask.tif")

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from bayesmap import InputError, load_model, train
 from bayesmap.cli.main import cli
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.stack import Stack
 from bayesmap.training.run import fit_model
 from support.labels import (
     BOXES,
@@ -300,9 +300,9 @@ class TestLargeScenes:
 
     def test_only_the_blocks_under_the_labels_are_read(self, large, tmp_path, monkeypatch):
         boxes = (BOXES[0], (322, 346, 15, 30), (1003, 962, 12, 40))
-        windows, read = [], Scene.read
-        monkeypatch.setattr(Scene, "read", lambda self, at: windows.append(at) or read(self, at))
-        monkeypatch.setattr(Scene, "sample", lambda *_: np.empty((4, 0)))
+        windows, read = [], Stack.read
+        monkeypatch.setattr(Stack, "read", lambda self, at: windows.append(at) or read(self, at))
+        monkeypatch.setattr("bayesmap.training.run.sample_pixels", lambda *_: np.empty((4, 0)))
         model = train(large, write_boxes(tmp_path / "a.gpkg", boxes), nodata="none")
         blocks = [(0, 0, 128, 128), (256, 256, 128, 128), (896, 896, 128, 128)]
         assert sorted(window.flatten() for window in windows) == blocks
@@ -314,8 +314,9 @@ class TestLargeScenes:
     [
         ({"scene": PIXELS}, "nothing to train on"),
         ({"training": "areas.gpkg"}, "need the scene"),
-        ({"scene": PIXELS, "training": TRUTH[1:]}, "do not go with labels"),
-        ({"scene": PIXELS, "training": TRUTH, "clip": "a.gpkg"}, "needs a scene on disk"),
+        ({"scene": PIXELS, "training": TRUTH[1:]}, "cannot be aligned"),
+        ({"scene": SAMPLES, "training": SAMPLE_NAMES[1:]}, "do not go with labels"),
+        ({"scene": SAMPLES, "training": SAMPLE_NAMES, "clip": "a.gpkg"}, "needs an image"),
         ({"scene": PIXELS, "training": TRUTH, "covarience": "full"}, "Did you mean 'covariance'"),
     ],
 )

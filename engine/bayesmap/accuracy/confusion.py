@@ -14,7 +14,7 @@ from bayesmap.maps.overview import Overview, Subsampler
 from bayesmap.maps.read import Census, ClassMap
 from bayesmap.options import RunOptions
 from bayesmap.scenes.scene import Tile
-from bayesmap.tiling.graph import map_windows
+from bayesmap.tiling.graph import reduce_windows
 from bayesmap.types import Integers
 
 _MOST_BINS = 1 << 18
@@ -22,7 +22,7 @@ _MOST_BINS = 1 << 18
 
 @dataclass
 class Comparison:
-    """What some windows hold."""
+    """The counts from one or more windows."""
 
     cells: Counter[tuple[int, int]] = field(default_factory=Counter)
     """Pixels by the map's id and the reference's code."""
@@ -44,25 +44,27 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Comparer:
+    """Called with a window, compares the map with the reference there."""
+
     classes: ClassMap
     reference: Areas
     whole_map: bool
-    """Also take a census. Without it, only the windows that hold reference are read."""
+    """Also count each class's area. Without it, only the windows that hold reference are read."""
     lists_points: bool
-    thinning: Subsampler | None
+    subsampler: Subsampler | None
 
     def run(self, run: RunOptions) -> Comparison:
-        total, windows = Comparison(), self.classes.windows()
-
-        def consume(_: Window, part: Comparison) -> None:
-            known = len(total.cells)
-            total.add(part)
-            if len(total.cells) > known:
-                self.classes.checked(np.unique([value for value, _ in total.cells]))
-                check_class_count(len({code for _, code in total.cells}), self.reference.name)
-
+        windows = self.classes.windows()
         needed = windows if self.whole_map else self.reference.touched(windows)
-        map_windows(self, needed, consume, run, "Comparing", ordered=True)
+        return reduce_windows(self, needed, self._merge, run, "Comparing", Comparison())
+
+    def _merge(self, total: Comparison, part: Comparison) -> Comparison:
+        """Stops as soon as either side has too many values to be classes."""
+        known = len(total.cells)
+        total.add(part)
+        if len(total.cells) > known:
+            self.classes.checked(np.unique([value for value, _ in total.cells]))
+            check_class_count(len({code for _, code in total.cells}), self.reference.name)
         return total
 
     def __call__(self, window: Window) -> Comparison:
@@ -73,8 +75,10 @@ class Comparer:
         tile = self.classes.scene.read(window)
         if self.whole_map:
             part.census = self.classes.census(window, tile)
-        if self.thinning:
-            part.pieces[window.row_off, window.col_off] = self._thinned(window, tile, self.thinning)
+        if self.subsampler:
+            part.pieces[window.row_off, window.col_off] = self._subsampled(
+                window, tile, self.subsampler
+            )
         self._compare(part, window, tile, cover)
         return part
 
@@ -91,10 +95,10 @@ class Comparer:
             part.points = dict(zip(cover.features[kept].tolist(), ids.tolist(), strict=True))
 
     @staticmethod
-    def _thinned(window: Window, tile: Tile, thinning: Subsampler) -> Overview:
+    def _subsampled(window: Window, tile: Tile, subsampler: Subsampler) -> Overview:
         """Nodata becomes -1, which is no id."""
-        labels = thinning(window, tile.pixels[0], None).labels
-        valid = True if tile.valid is None else thinning(window, tile.valid, None).labels
+        labels = subsampler(window, tile.pixels[0], None).labels
+        valid = True if tile.valid is None else subsampler(window, tile.valid, None).labels
         return Overview(np.where(valid, labels, np.float64(-1)).astype(np.int64), None)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from bayesmap.errors import InputError
+from bayesmap.silence import ignoring
 from bayesmap.storage.publish import write_error
 from bayesmap.types import Floats
 from bayesmap.vectors.read import Vectors
@@ -92,7 +92,7 @@ def write_points(path: Path, xs: Floats, ys: Floats, crs: CRS | None, design: De
     if driver == "GeoJSON" and crs and not crs.to_epsg(100):
         settings = {"RFC7946": "YES"}  # Without a code, only degrees say where the points are.
     try:
-        with warnings.catch_warnings(action="ignore"):  # A map may have no CRS.
+        with ignoring(Warning):  # A map may have no CRS.
             pyogrio.raw.write(
                 os.fspath(path),
                 shapely.to_wkb(shapely.points(xs, ys)),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from bayesmap.accuracy.points import Design, without_design
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.inspection.error_rates import kernel_rule
-from bayesmap.labels.areas import Areas, Shapes, open_areas
+from bayesmap.labels.areas import Areas, Shapes, as_table, is_tabular, open_areas, read_labels
 from bayesmap.labels.samples import SampleTable, read_samples
 from bayesmap.legend import colored
 from bayesmap.maps.overview import Overview, Subsampler
@@ -26,13 +25,18 @@ from bayesmap.model.load import as_model
 from bayesmap.model.model import Model
 from bayesmap.options import AssessOptions, ReportOptions, RunOptions, SceneOptions, refuse_unknown
 from bayesmap.report.page import Page
-from bayesmap.types import PathLike
-from bayesmap.vectors.read import NotVectorsError, Vectors, read_vectors
-from bayesmap.vectors.table import is_table, read_table
+from bayesmap.scenes.arrays import in_image_order
+from bayesmap.scenes.scene import SceneSource
+from bayesmap.scenes.sources import is_array
+from bayesmap.storage.inputs import protects_inputs
+from bayesmap.storage.location import PathLike
+from bayesmap.vectors.read import Vectors
+from bayesmap.vectors.table import Table
 
 
+@protects_inputs
 def assess(
-    map: PathLike | None = None,
+    map: SceneSource | None = None,
     reference: Any = None,
     *,
     model: Any = None,
@@ -49,10 +53,12 @@ def assess(
     refuse_unknown(keywords, AssessOptions, ReportOptions, RunOptions)
     options = AssessOptions.from_keywords(keywords | {"reference": reference})
     units, run = SceneOptions(scale=scale, offset=offset), RunOptions.from_keywords(keywords)
-    page = Page.reserve(ReportOptions.from_keywords(keywords), map, reference, model, config)
-    _check_request(
-        map is not None, model is not None, bool(page), options, bool(units.given() or config)
-    )
+    page = Page.reserve(ReportOptions.from_keywords(keywords))
+    _check_request(map is not None, model is not None, bool(page), options)
+    if map is not None and (units.given() or config):
+        raise InputError(
+            "--config, --scale and --offset go with --model and a CSV, not with a map."
+        )
     loaded = None if model is None else as_model(model, config)
     if map is not None:
         result, overview = _assess_map(map, options, run, wants_picture=bool(page))
@@ -69,73 +75,64 @@ def assess(
     return result
 
 
-def _check_request(
-    has_map: bool, has_model: bool, has_page: bool, options: AssessOptions, has_model_options: bool
-) -> None:
-    problems = {
-        "Give a map to assess, or a model with --model.": not (has_map or has_model),
-        "Give the reference data with --reference.": options.reference is None,
-        "Give a map or --model. Beside a map, a model only adds its pictures to --html.": (
-            has_map and has_model and not has_page
-        ),
-        "--config, --scale and --offset go with --model and a CSV, not with a map.": (
-            has_map and has_model_options
-        ),
-        "--stratified needs a map, whose classes' areas are the weights.": (
-            options.stratified and not has_map
-        ),
-        "A model is assessed on a CSV of samples. For other reference data, classify the scene "
-        "and assess the map.": not has_map and not is_table(options.reference),
-    }
-    for message, holds in problems.items():
-        if holds:
-            raise InputError(message)
+def _check_request(has_map: bool, has_model: bool, has_page: bool, options: AssessOptions) -> None:
+    if not (has_map or has_model):
+        raise InputError("Give a map to assess, or a model with --model.")
+    if options.reference is None:
+        raise InputError("Give the reference data with --reference.")
+    if has_map and has_model and not has_page:
+        raise InputError(
+            "Give a map or --model. Beside a map, a model only adds its pictures to --html."
+        )
+    if not (has_map or is_tabular(options.reference)):
+        raise InputError(
+            "A model is assessed on a CSV of samples. For other reference data, classify the scene "
+            "and assess the map."
+        )
+    if options.stratified and not has_map:
+        raise InputError("--stratified needs a map, whose classes' areas are the weights.")
 
 
 def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> Assessment:
     spec = model.spec
-    samples = _samples_for(model, options)
+    table = as_table(options.reference)
+    samples = _samples_for(model, table, options.field)
     is_scaled = not spec.inputs.stored_units and any(band.is_scaled for band in model.bands)
     if is_scaled and not units.given() and not (samples.pixels % 1).any():
         raise InputError(
-            f"The model is in scaled units, but {options.reference} holds only whole numbers. "
+            f"The model is in scaled units, but {table.name} holds only whole numbers. "
             "Give their --scale and --offset; --scale 1 takes them as they are."
         )
     given = {key: each[0] if len(each) == 1 else each for key, each in units.given().items()}
     decided = model.predict(samples.pixels, **given)
     cells = count_pairs(decided.astype(np.int64), samples.codes)
-    not_classes = {each.id for each in spec.outcomes[len(spec.classes) :]}
     labels = dict(enumerate(samples.classes))
-    pairing = Pairing.of(colored(spec.outcomes), labels, not_classes, options.pair_by)
+    pairing = Pairing.of(colored(spec.outcomes), labels, spec.legend.not_classes, options.pair_by)
     matrix = pairing.matrix(cells)
     notes = (*model.notes, *samples.notes, *pairing.checked(matrix, options.pair_by))
     return Assessment.of(pairing.pairs, matrix, notes)
 
 
-def _samples_for(model: Model, options: AssessOptions) -> SampleTable:
+def _samples_for(model: Model, table: Table, field: str | None) -> SampleTable:
     """The table's columns for the bands that the model uses: by name, or else as a scene's are."""
-    table = read_table(options.reference)
     names = [band.name and table.find(band.name) for band in model.bands]
     if all(names):
-        return read_samples(table, options.field, [str(name) for name in names])
-    samples = read_samples(table, options.field)
-    try:
-        rows = model.spec.inputs.match(samples.bands)
-    except InputError as error:
-        problem = str(error).rsplit(". ", 1)[0]
-        raise InputError(f"{problem}. Give {table.name} a column for each of its bands.") from None
+        return read_samples(table, field, [str(name) for name in names])
+    samples = read_samples(table, field)
+    remedy = f"Give {table.name} a column for each of its bands."
+    rows = model.spec.inputs.match(samples.bands, remedy)
     return replace(samples, pixels=samples.pixels[list(rows)])
 
 
 def _assess_map(
-    path: PathLike, options: AssessOptions, run: RunOptions, wants_picture: bool
+    source: SceneSource, options: AssessOptions, run: RunOptions, wants_picture: bool
 ) -> tuple[Assessment, Overview | None]:
-    with open_class_map(path) as classes:
-        reference, design = _open_reference(options, classes.scene.grid)
+    with open_class_map(source) as classes:
+        reference, design = _open_reference(options, source, classes.scene.grid)
         whole_map = bool(design or options.stratified or wants_picture)
-        thinning = Subsampler.for_scene(classes.scene) if wants_picture else None
+        subsampler = Subsampler.for_scene(classes.scene) if wants_picture else None
         with reference:
-            found = Comparer(classes, reference, whole_map, bool(design), thinning).run(run)
+            found = Comparer(classes, reference, whole_map, bool(design), subsampler).run(run)
     if not found.cells:
         raise InputError(
             f"No label of {reference.name} falls on a valid pixel of {classes.name}: "
@@ -163,20 +160,24 @@ def _assess_map(
     result = Assessment.of(pairing.pairs, matrix, notes)
     if whole_map:
         result = result.with_areas(mapped, weighting, in_hectares=classes.ground is not None)
-    return result, Overview.from_pieces(found.pieces) if thinning else None
+    return result, Overview.from_pieces(found.pieces) if subsampler else None
 
 
-def _open_reference(options: AssessOptions, grid: Grid) -> tuple[Areas, Design | None]:
-    source, design = options.reference, None
-    with suppress(NotVectorsError):  # `open_areas` then reads a raster, or explains.
-        source = read_vectors(source, options.field)
-    if isinstance(source, Vectors) and (design := Design.from_points(source)):
-        source = replace(source, table=without_design(source.table, options.field))
-    return open_areas(source, grid, options.field, each_point=True), design
+def _open_reference(options: AssessOptions, map: Any, grid: Grid) -> tuple[Areas, Design | None]:
+    labels, design = (
+        read_labels(options.reference, options.field),
+        None,
+    )
+    if isinstance(labels, Vectors):
+        if design := Design.from_points(labels):
+            labels = replace(labels, table=without_design(labels.table, options.field))
+    elif is_array(labels):
+        labels = in_image_order(labels, map)
+    return open_areas(labels, grid, options.field, each_point=True, subject="map"), design
 
 
 def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:
-    yield from (note.replace("the scene", "the map") for note in reference.notes)
+    yield from reference.notes
     unit = "point" if reference.only_points else "pixel"
     if found.on_nodata:
         yield f"Skipped {found.on_nodata:,} reference {unit}(s) where the map has nodata."

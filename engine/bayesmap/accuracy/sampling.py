@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,14 @@ from bayesmap.legend import Outcome
 from bayesmap.maps.read import Census, ClassMap, open_class_map
 from bayesmap.options import RunOptions, SampleOptions, refuse_unknown
 from bayesmap.report.display import Displayed
+from bayesmap.scenes.scene import SceneSource
+from bayesmap.storage.inputs import protects_inputs
+from bayesmap.storage.location import PathLike
 from bayesmap.storage.publish import Publication, check_destination
 from bayesmap.tiling.graph import map_windows
-from bayesmap.types import Floats, Integers, PathLike
+from bayesmap.types import Floats, Integers
 
-Order = tuple[Window, dict[int, Integers]]
+Picks = tuple[Window, dict[int, Integers]]
 """A window, and for each id which of its pixels there to take, counted in reading order."""
 
 
@@ -57,7 +60,8 @@ class SampleSummary(Displayed):
         }
 
 
-def sample(map: PathLike, output: PathLike, **keywords: Any) -> SampleSummary:
+@protects_inputs
+def sample(map: SceneSource, output: PathLike, **keywords: Any) -> SampleSummary:
     """Draw `count` pixel centres, at random within each value of a map, and write them as points.
 
     Each has its `stratum` (the map's id), `weight`, the stratum's area `strat_area` and an empty
@@ -70,25 +74,25 @@ def sample(map: PathLike, output: PathLike, **keywords: Any) -> SampleSummary:
     check_format(output)
     random = np.random.default_rng(options.seed)
     with open_class_map(map) as classes:
-        check_destination(output, options.overwrite, classes.scene.files)
+        check_destination(output, options.overwrite)
         windows = classes.windows()
-        parts, total = _gather(partial(_count, classes), windows, run, "Counting"), Census()
-        for part in parts:
-            total.add(part)
+        parts = _gather(partial(_count, classes), windows, run, "Counting")
+        total = reduce(Census.add, parts, Census())
         if not total.pixels:
             raise EmptyError(f"Every pixel of {classes.name} is nodata. Check the map.")
         present = [each for each in classes.outcomes(total.pixels) if total.pixels[each.id]]
         strata = _strata(present, total, options, classes.ground is not None)
-        orders = _orders(strata, windows, parts, random)
-        found = _gather(partial(_locate, classes), orders, run, "Drawing")
+        picks = _pick(strata, windows, parts, random)
+        found = _gather(partial(_locate, classes), picks, run, "Drawing")
 
     ids, rows, columns, sizes = random.permutation(np.concatenate(found, axis=1), axis=1)
     grid, design = classes.scene.grid, _design(ids.astype(np.int64), sizes, strata)
     xs, ys = grid.to_world(columns + 0.5, rows + 0.5)
-    with Publication(options.overwrite, classes.scene.files) as publication:
+    with Publication(options.overwrite) as publication:
         write_points(publication.draft(output), xs, ys, grid.world_crs, design)
-    drawn = len(ids)
-    notes = [f"The map has only {drawn:,} valid pixels; all were taken."] * (drawn < options.count)
+    notes = []
+    if len(ids) < options.count:
+        notes.append(f"The map has only {len(ids):,} valid pixels; all were taken.")
     return SampleSummary(os.fspath(output), strata, tuple(notes))
 
 
@@ -96,7 +100,7 @@ def _gather(
     work: Callable[[Any], Any], items: Sequence[Any], run: RunOptions, title: str
 ) -> list[Any]:
     results: list[Any] = []
-    map_windows(work, items, lambda _, result: results.append(result), run, title, ordered=True)
+    map_windows(work, items, lambda _, result: results.append(result), run, title)
     return results
 
 
@@ -123,12 +127,12 @@ def _strata(
     )
 
 
-def _orders(
+def _pick(
     strata: Sequence[Stratum],
     windows: Sequence[Window],
     parts: Sequence[Census],
     random: np.random.Generator,
-) -> list[Order]:
+) -> list[Picks]:
     wanted: dict[int, dict[int, Integers]] = {}
     for stratum in strata:
         ranks = np.sort(random.choice(stratum.pixels, stratum.points, replace=False))
@@ -140,9 +144,9 @@ def _orders(
     return [(windows[index], wanted[index]) for index in sorted(wanted)]
 
 
-def _locate(classes: ClassMap, order: Order) -> Floats:
+def _locate(classes: ClassMap, picks: Picks) -> Floats:
     """(4, points): their ids, rows, columns and pixels' areas."""
-    window, wanted = order
+    window, wanted = picks
     (pixels, valid), areas = classes.scene.read(window), classes.pixel_areas(window)
     found = []
     for value, ranks in wanted.items():

@@ -22,19 +22,20 @@ from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
-from bayesmap.maps.legend import Legend
 from bayesmap.maps.write import MapTile, write_map
 from bayesmap.model.load import as_model
 from bayesmap.model.model import Model
 from bayesmap.options import RunOptions, SceneOptions, refuse_unknown
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.open import open_scene
-from bayesmap.scenes.sources import SceneSource
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.raster.file import FileRaster
+from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.scene import SceneSource
+from bayesmap.scenes.stack import Stack
+from bayesmap.storage.location import PathLike
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec, Signature
 from bayesmap.tiling.cpus import thread_count
-from bayesmap.types import PathLike
 from bayesmap_kernels import peak
 from bayesmap_kernels.discriminants.synthetic import SHAPES, draw_pixels, random_densities
 from bayesmap_kernels.lanes.operations import WIDTH
@@ -164,9 +165,9 @@ class _TimedDestination(Destination):
         return writers
 
 
-def _time_stages(scene: Scene, model: Model, output: Path, run: RunOptions) -> SceneTimes:
+def _time_stages(scene: Stack, model: Model, output: Path, run: RunOptions) -> SceneTimes:
     spec, decider = model.spec, model.decider(scene.bands, run.device)
-    destination = _TimedDestination(output, Legend(spec.outcomes, spec.nodata, spec.label_dtype))
+    destination = _TimedDestination(output, spec.legend)
 
     def label(window: Window) -> MapTile:
         with destination.timing("read"):
@@ -175,7 +176,7 @@ def _time_stages(scene: Scene, model: Model, output: Path, run: RunOptions) -> S
             return MapTile(decider.decide(tile.pixels, tile.valid).labels)
 
     # Compiling is no part of a steady run.
-    sample = scene.sample(1000, thread_count(run))
+    sample = sample_pixels(scene, 1000, thread_count(run))
     decider.decide(sample)
     decider.discriminants(sample)
     began = time.perf_counter()
@@ -185,7 +186,7 @@ def _time_stages(scene: Scene, model: Model, output: Path, run: RunOptions) -> S
     return SceneTimes(scene.name, math.prod(scene.grid.shape), thread_count(run), seconds, *stages)
 
 
-def _advice(times: SceneTimes, scene: Scene, model: Model) -> Iterator[str]:
+def _advice(times: SceneTimes, scene: Stack, model: Model) -> Iterator[str]:
     busy = times.read + times.decide + times.write
     if times.seconds < 0.5:
         yield "Start-up takes longer than this scene. Give many scenes to one `bayesmap run`."
@@ -207,12 +208,16 @@ def _advice(times: SceneTimes, scene: Scene, model: Model) -> Iterator[str]:
         yield "Threads were idle: the scene has too few blocks to share. Store it in tiles."
 
 
-def _reading_advice(scene: Scene) -> str:
-    if any("://" in name for name in scene.files):
+def _reading_advice(scene: Stack) -> str:
+    files = [raster for raster in scene.rasters if isinstance(raster, FileRaster)]
+    if not files:
+        return "That is the time to compute the array. Persist it, or save it as a GeoTIFF."
+    if any(raster.location.is_remote for raster in files):
         return "Over a network, more --threads than cores hide the waiting."
-    if any(raster.driver.startswith("JP2") for raster in scene.rasters):
+    if any(raster.driver.startswith("JP2") for raster in files):
         return "JPEG 2000 decodes slowly. If you map a scene more than once, convert it to GeoTIFF."
-    stored = sum(Path(name).stat().st_size for name in scene.files if os.path.isfile(name))  # noqa: PTH113
-    if stored < 0.9 * math.prod(scene.grid.shape) * len(scene.all_bands) * scene.dtype.itemsize:
+    names = {name for raster in files for name in raster.files}
+    stored = sum(Path(name).stat().st_size for name in names if os.path.isfile(name))  # noqa: PTH113
+    if stored < 0.9 * math.prod(scene.grid.shape) * len(scene.inputs.bands) * scene.dtype.itemsize:
         return "Most of that is decompression: ZSTD or uncompressed tiles read faster."
     return "The file is hardly compressed, so only a faster disk or fewer bands would help."

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
-import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.classification.priors import (
@@ -15,7 +13,8 @@ from bayesmap.classification.smoothing import Smoother
 from bayesmap.maps.write import MapTile
 from bayesmap.model.packed import Decider
 from bayesmap.scenes.halos import HaloReader, finished_by
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.scene import Scene
+from bayesmap.tiling.windows import within
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,17 @@ class WindowClassifier:
         return MapTile(decided.labels, decided.layers, tile.pixels)
 
 
-class Smoothed:
-    """The work for one window. Its results belong to the window that `finished_by` gives."""
+class SmoothingClassifier:
+    """Reads a window with its halo, and decides the area that `finished_by` gives for it."""
 
     def __init__(self, classifier: WindowClassifier, sigma: float) -> None:
         self._classifier = classifier
         self._smoother = Smoother(classifier.decider, sigma)
-        scene, margin = classifier.scene, 2 * self._smoother.radius
-        self._read = HaloReader(partial(_read, scene), margin, scene.grid.width)
+        self._read = HaloReader(classifier.scene, 2 * self._smoother.radius)
 
     @property
     def least_rows(self) -> int:
-        """Below this, deciding the margin again takes more than half as long as the window."""
+        """The least height of a window. With less, deciding its halo adds over half to its time."""
         return 4 * self._smoother.radius
 
     def __call__(self, window: Window) -> MapTile:
@@ -53,11 +51,6 @@ class Smoothed:
         wide = self._read(window)
         finished = finished_by(window, self._smoother.radius, classifier.scene.grid.shape)
         priors = classifier.prior_map(wide.window) if classifier.prior_map else None
-        inner = wide.place_of(finished)
+        inner = within(finished, wide.window)[1:]
         decided = self._smoother.decide(wide.pixels, wide.valid, inner, classifier.layers, priors)
         return MapTile(decided.labels, decided.layers, wide.pixels[:, *inner], finished)
-
-
-def _read(scene: Scene, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
-    tile = scene.read(window)
-    return tile.pixels, tile.valid

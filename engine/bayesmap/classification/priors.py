@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
@@ -18,7 +19,9 @@ from bayesmap.model.packed import Decider
 from bayesmap.names import fold
 from bayesmap.options import ClassifyOptions
 from bayesmap.scenes.open import open_aligned
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.scene import Scene
+from bayesmap.scenes.stack import Stack
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
 
@@ -30,13 +33,13 @@ _TOLERANCE = 1e-6
 def check_combination(spec: ModelSpec, options: ClassifyOptions) -> None:
     """Refuse the options that would void the rule's guarantee, or each other."""
     for name in ("prior_map", "adapt_priors", "smooth"):
-        if spec.decision.needs_weights and getattr(options, name):
+        if spec.decision.needs_weights and name in options.given():
             raise InputError(
                 f"--{name.replace('_', '-')} would void the guarantee of the {spec.decision.rule} "
                 "rule. Leave it out, or decide by min-error or min-risk.",
                 (name,),
             )
-    if options.prior_map and options.adapt_priors:
+    if options.prior_map is not None and options.adapt_priors:
         message = "--prior-map and --adapt-priors each replace the model's priors. Choose one."
         raise InputError(message, ("adapt_priors",))
 
@@ -45,7 +48,7 @@ def adapt_to_scene(decider: Decider, scene: Scene, threads: int) -> Decider:
     """The same decider, with the priors that a sample of the scene suggests."""
     spec = decider.spec
     values_per_pixel = max(len(spec.classes), len(scene.bands))
-    sample = scene.sample(min(_SAMPLE_PIXELS, _SAMPLE_VALUES // values_per_pixel), threads)
+    sample = sample_pixels(scene, min(_SAMPLE_PIXELS, _SAMPLE_VALUES // values_per_pixel), threads)
     if outlier := spec.decision.outlier:  # these belong to no class
         sample = sample[:, decider.decide(sample).labels != outlier.outcome.id]
     priors = adapted_priors(decider.discriminants(sample), spec.priors)
@@ -56,7 +59,7 @@ def adapt_to_scene(decider: Decider, scene: Scene, threads: int) -> Decider:
 class PriorMap:
     """Called with a window, gives (classes, h, w) relative priors."""
 
-    raster: Scene
+    raster: Stack
     """A band for each class, in the model's order."""
     fallback: np.ndarray
     """The model's own priors, which hold wherever the raster gives none."""
@@ -79,13 +82,14 @@ class PriorMap:
 
 
 @contextlib.contextmanager
-def open_prior_map(path: str, grid: Grid, spec: ModelSpec) -> Iterator[PriorMap]:
-    with open_aligned(path, grid, len(spec.classes)) as raster:
+def open_prior_map(source: Any, grid: Grid, spec: ModelSpec) -> Iterator[PriorMap]:
+    with open_aligned(source, grid, len(spec.classes)) as raster:
+        path = raster.rasters[0].name
         order = _class_bands(path, [band.name for band in raster.bands], spec)
         # A prior of 0 rules a class out, even in a file that calls 0 nodata.
         channels = [replace(each, nodata=each.nodata or None) for each in raster.channels]
         chosen = replace(raster, channels=tuple(channels)).select(order)
-        if not chosen.sample(1).size:
+        if not sample_pixels(chosen, 1).size:
             raise InputError(
                 f"The prior map {path} has no value over the scene. Check its extent and CRS, "
                 "and that it gives a class 0, not nodata, to rule it out."

@@ -11,19 +11,19 @@ from typing import Any
 
 from rasterio.windows import Window
 
-from bayesmap.classification.classifier import WindowClassifier
+from bayesmap.classification.classifier import SmoothingClassifier, WindowClassifier
 from bayesmap.classification.priors import (
     adapt_to_scene,
     check_combination,
     open_prior_map,
 )
+from bayesmap.devices import require_device
 from bayesmap.errors import InputError
 from bayesmap.maps.destination import Destination, check_outputs
-from bayesmap.maps.legend import NOT_CLASSES_TAG, Legend, layer_path
-from bayesmap.maps.write import ClassArea, MapTile, Needs, no_valid_pixel, write_map
-from bayesmap.model.coverage import SAMPLE_PIXELS, check_fit
-from bayesmap.model.devices import require_device
-from bayesmap.model.load import as_model, model_hash, model_path
+from bayesmap.maps.legend import layer_path
+from bayesmap.maps.write import ClassArea, MapTile, WindowLimits, write_map
+from bayesmap.model.coverage import check_fit
+from bayesmap.model.load import as_model, model_hash
 from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
 from bayesmap.options import (
@@ -38,10 +38,10 @@ from bayesmap.options import (
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.fill import rechecking_fill
 from bayesmap.scenes.open import open_scene
-from bayesmap.scenes.sources import SceneSource
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.scene import Scene, SceneSource
+from bayesmap.storage.inputs import protects_inputs
+from bayesmap.storage.location import PathLike
 from bayesmap.tiling.cpus import thread_count
-from bayesmap.types import PathLike
 
 OPTION_GROUPS = (ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
 
@@ -70,6 +70,7 @@ class ClassifySummary(Displayed):
         return plain | {"classes": list(plain["classes"]), "notes": list(self.notes)}
 
 
+@protects_inputs
 @rechecking_fill
 def classify(
     scene: SceneSource,
@@ -86,10 +87,10 @@ def classify(
     refuse_unknown(keywords, *OPTION_GROUPS)
     options = ClassifyOptions.from_keywords(keywords)
     writing = OutputOptions.from_keywords(keywords)
-    run, inputs = RunOptions.from_keywords(keywords), _named_inputs(model, keywords)
+    run = RunOptions.from_keywords(keywords)
     if options.layer and output is None:
         raise InputError("Layers are written beside the map. Give an output.", ("layer",))
-    check_outputs(output, options.layer, writing, inputs)
+    check_outputs(output, options.layer, writing)
     if not run.scheduler:
         require_device(run.device)
     chosen = _chosen_model(scene, model, keywords)
@@ -99,38 +100,30 @@ def classify(
         opened = files.enter_context(open_scene(scene, reading, chosen.spec.inputs))
         notes = [*chosen.notes, *opened.notes]
         prior_map = None
-        if options.prior_map:
+        if options.prior_map is not None:
             opening = open_prior_map(options.prior_map, opened.grid, chosen.spec)
             prior_map = files.enter_context(opening)
             notes += prior_map.raster.notes
-        destination = _destination(output, chosen, options, writing, inputs)
+        destination = _destination(output, chosen, options, writing)
         destination.check()
-        decider, coverage = _fitted_decider(opened, chosen, options, run, notes)
-        label, needs = _labeller(
+        decider, covered = _fitted_decider(opened, chosen, options, run, notes)
+        label, limits = _labeller(
             WindowClassifier(opened, decider, options.layer, prior_map), options
         )
-        classes = write_map(opened, label, destination, run, None, "Classifying", needs)
+        classes = write_map(opened, label, destination, run, None, "Classifying", limits)
     pixels = opened.grid.height * opened.grid.width
     return ClassifySummary(
         output=None if output is None else os.fspath(output),
         seconds=time.perf_counter() - started,
         pixels=pixels,
         nodata=pixels - sum(area.pixels for area in classes),
-        coverage=coverage,
+        coverage=covered,
         classes=classes,
         layers={name: str(layer_path(output or "", name)) for name in options.layer},
         preview=writing.preview,
         priors=None if prior_map else {each.name: each.prior for each in decider.spec.classes},
         notes=tuple(dict.fromkeys([*notes, *_stale_layer_notes(output, options)])),
     )
-
-
-def _named_inputs(model: object, keywords: Mapping[str, Any]) -> tuple[PathLike, ...]:
-    """The files that the options name. The scene's own are known once it is open."""
-    given = [keywords.get(name) for name in ("training", "config", "mask", "clip", "prior_map")]
-    names = [os.fspath(each) for each in given if isinstance(each, str | os.PathLike)]
-    names += [name.rpartition(":")[0] for name in names if ":" in name]  # FILE:BAND, FILE:LAYER
-    return (*names, model_path(model)) if isinstance(model, str | os.PathLike) else tuple(names)
 
 
 def _chosen_model(
@@ -155,16 +148,12 @@ def _destination(
     model: Model,
     options: ClassifyOptions,
     writing: OutputOptions,
-    inputs: tuple[PathLike, ...],
 ) -> Destination:
     spec = model.spec
     tags = {"BAYESMAP_MODEL": model_hash(model)}
-    if others := spec.outcomes[len(spec.classes) :]:
-        tags[NOT_CLASSES_TAG] = ",".join(str(each.id) for each in others)
     class_names = tuple(each.name for each in spec.classes)
     layers = {name: class_names if name == "posteriors" else (name,) for name in options.layer}
-    legend = Legend(spec.outcomes, spec.nodata, spec.label_dtype)
-    return Destination(output, legend, writing, tags, layers, inputs)
+    return Destination(output, spec.legend, writing, tags, layers)
 
 
 def _fitted_decider(
@@ -172,9 +161,7 @@ def _fitted_decider(
 ) -> tuple[Decider, float]:
     """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
     decider, threads = model.decider(scene.bands), thread_count(run)
-    if not (sample := scene.sample(SAMPLE_PIXELS, threads)).size:
-        raise no_valid_pixel(scene)
-    coverage, remarks = check_fit(decider, sample, scene.name, options.allow_misfit)
+    covered, remarks = check_fit(decider, scene, threads, options.allow_misfit)
     notes += remarks
     if options.adapt_priors:
         decider = adapt_to_scene(decider, scene, threads)
@@ -183,22 +170,20 @@ def _fitted_decider(
     if run.device != "cpu":
         adapted = Model(decider.spec) if options.adapt_priors else model
         decider = adapted.decider(scene.bands, run.device)
-    return decider, coverage
+    return decider, covered
 
 
 def _labeller(
     classifier: WindowClassifier, options: ClassifyOptions
-) -> tuple[Callable[[Window], MapTile], Needs]:
+) -> tuple[Callable[[Window], MapTile], WindowLimits]:
     """The work for each window."""
     scene, classes = classifier.scene, len(classifier.decider.spec.classes)
     scratch = 16 * classes if classifier.prior_map else 0
     if not options.smooth:
-        return classifier, Needs(scratch)
-    from bayesmap.classification.classifier import Smoothed
-
-    smoothed = Smoothed(classifier, options.smooth)
+        return classifier, WindowLimits(scratch)
+    smoothed = SmoothingClassifier(classifier, options.smooth)
     scratch += 8 * classes + len(scene.bands) * scene.dtype.itemsize
-    return smoothed, Needs(scratch, smoothed.least_rows, is_shifted=True)
+    return smoothed, WindowLimits(scratch, smoothed.least_rows, is_shifted=True)
 
 
 def _stale_layer_notes(output: PathLike | None, options: ClassifyOptions) -> list[str]:

@@ -10,6 +10,7 @@ import click
 from bayesmap.cli.console import announce_compiling, print_line, print_table, show
 from bayesmap.cli.flags import file_flag, flags, json_flag
 from bayesmap.options import OutputOptions, RunOptions, SceneOptions, TrainingOptions
+from bayesmap.storage.inputs import protects_inputs
 
 if TYPE_CHECKING:
     from bayesmap.training.summary import TrainingSummary
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 @flags(TrainingOptions, SceneOptions, RunOptions, without=("device",))
 @flags(OutputOptions, only=("overwrite",))
 @json_flag
+@protects_inputs
 def command(
     scene: tuple[str, ...], output: str, overwrite: bool | None, as_json: bool, **keywords: Any
 ) -> None:
@@ -32,12 +34,10 @@ def command(
     from bayesmap.storage.publish import check_destination
     from bayesmap.training.run import fit_model
 
-    named = (keywords[name] for name in ("training", "config", "mask", "clip"))
-    inputs = [path for path in (*scene, *named) if isinstance(path, str)]
-    check_destination(output, bool(overwrite), inputs)
+    check_destination(output, bool(overwrite))
     announce_compiling(keywords["quiet"])
     summary = fit_model(scene or None, **keywords)
-    save_model(summary.model, output, bool(overwrite), inputs)
+    save_model(summary.model, output, bool(overwrite))
     show(summary, partial(describe, output=output), as_json, keywords["quiet"])
 
 

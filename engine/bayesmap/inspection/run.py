@@ -18,6 +18,7 @@ from bayesmap.inspection.separability import separations
 from bayesmap.model.load import as_model
 from bayesmap.options import ReportOptions, refuse_unknown
 from bayesmap.report.page import Page
+from bayesmap.storage.inputs import protects_inputs
 from bayesmap.theory import tails
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
@@ -26,13 +27,14 @@ CONFUSED_FROM = 0.01
 _SEED = 1946
 
 
+@protects_inputs
 def inspect(model: Any, *, config: Any = None, **keywords: Any) -> Inspection:
     """Predict the error, risk and confusion of a model or a model file.
 
     `config` is laid over the model first, as in `classify`. `html` names a report to write.
     """
     refuse_unknown(keywords, ReportOptions)
-    page = Page.reserve(ReportOptions.from_keywords(keywords), model, config)
+    page = Page.reserve(ReportOptions.from_keywords(keywords))
     loaded = as_model(model, config)
     spec = loaded.spec
     confusion = expected_confusion(spec, kernel_rule, _SEED)

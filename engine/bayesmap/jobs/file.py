@@ -19,7 +19,7 @@ from bayesmap.options import (
     ThresholdOptions,
     TrainingOptions,
 )
-from bayesmap.storage.gdal import is_remote
+from bayesmap.storage.location import Location
 from bayesmap.storage.schema import Anything, Either, Flag, ListOf, Record, Shape, Text, Whole
 from bayesmap.storage.yaml import Document, Key, read_yaml
 
@@ -112,12 +112,9 @@ class Job:
         return bool(self.training or (self.model and NAME not in self.model))
 
     def locate(self, path: str, name: str = NAME) -> str:
+        """A path of the job's as it is for the scene of this name, from any working folder."""
         path = os.path.expanduser(path).replace(NAME, name)  # noqa: PTH111 (it may be a URL)
-        if is_remote(path):
-            return path
-        if variable := re.fullmatch(r'(\w+:")(.+)(":.+)', path):  # NETCDF:"scene.nc":red
-            return f"{variable[1]}{self.folder / variable[2]}{variable[3]}"
-        return str(self.folder / path)
+        return Location.parse(path or ".").under(self.folder).text
 
     def located(self, keywords: Mapping[str, Any], name: str = NAME) -> dict[str, Any]:
         """The keywords, with their paths as they are for the scene of this name."""
@@ -219,7 +216,7 @@ def _listed(scenes: str | list[Any]) -> Listed:
 
 
 def _check_template(path: str, key: str) -> None:
-    if key in ("output", "csv", "preview") and is_remote(path):
+    if key in ("output", "csv", "preview") and Location(path).is_remote:
         raise InputError("Outputs go to a local or shared file system. Give a path.", (key,))
     if key == "csv" and NAME in path:
         raise InputError("One table holds every scene. Leave out {name}.", (key,))

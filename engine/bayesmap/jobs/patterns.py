@@ -12,7 +12,7 @@ from pathlib import Path
 from bayesmap.errors import InputError, WorkError
 from bayesmap.jobs.file import Job, Listed
 from bayesmap.storage.folders import list_remote
-from bayesmap.storage.gdal import is_remote
+from bayesmap.storage.location import Location
 from bayesmap.storage.yaml import Key
 
 _WILD = re.compile(r"[*?]|\[[^\]/]+\]")
@@ -36,7 +36,7 @@ def find_scenes(job: Job, listed: Listed, key: Key) -> list[tuple[str, ...]]:
 
 def _matches(job: Job, pattern: str, key: Key) -> list[str]:
     path = job.locate(pattern)
-    if is_remote(pattern):
+    if Location(pattern).is_remote:
         return _remote_matches(pattern, key) if "*" in pattern.partition("?")[0] else [path]
     wild = _WILD.search(pattern)
     if not wild or os.path.lexists(path):
@@ -53,7 +53,7 @@ def _remote_matches(pattern: str, key: Key) -> list[str]:
         raise InputError("Of URLs, a pattern can match only the keys in an S3 bucket.", key)
     parts = pattern.removeprefix(prefix).rstrip("/").split("/")
     try:
-        keys = list_remote(prefix)
+        keys = list_remote(Location(prefix))
     except InputError as error:
         raise InputError(str(error), key) from None
     found = {match for name in keys for match in _matching_start(name.split("/"), parts)}
@@ -70,7 +70,7 @@ def _matching_start(names: list[str], parts: list[str]) -> Iterator[str]:
             depths = {at + 1 for at in depths if at < len(names) and fnmatchcase(names[at], part)}
     for depth in depths - {0}:
         if not any(name.startswith(".") for name in names[:depth]):
-            yield "/".join(names[:depth]) + "/" * (depth < len(names))
+            yield "/".join(names[:depth]) + ("/" if depth < len(names) else "")
 
 
 def _scenes_among(names: Iterable[str], pattern: str) -> list[str]:

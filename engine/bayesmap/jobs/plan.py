@@ -197,7 +197,9 @@ class Planner:
         recipe = self._recipe(entry, inputs, record.status)
         if changes := [_CHANGES[k] for k, value in recipe.items() if record.recipe.get(k) != value]:
             return " and ".join(changes)
-        for path in (*entry.outputs, entry.sidecar) if record.status == "done" else ():
+        if record.status != "done":
+            return ""
+        for path in (*entry.outputs, entry.sidecar):
             written = record.files.get(self.state.relative(path))
             if not os.path.isfile(path):  # noqa: PTH113 (this one never raises)
                 return f"{path} is missing"

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmap.devices import require_device
 from bayesmap.errors import BayesmapError, WorkError
 from bayesmap.jobs.file import Job, read_job
 from bayesmap.jobs.model import job_model
@@ -23,12 +24,11 @@ from bayesmap.jobs.scene import BUSY, SceneMapper, SceneReport
 from bayesmap.jobs.state import JobState
 from bayesmap.jobs.table import check_table, update_table
 from bayesmap.maps.creation_options import check_creation_options, parse_creation_options
-from bayesmap.model.devices import require_device
 from bayesmap.model.load import model_hash
 from bayesmap.model.model import Model
 from bayesmap.options import ClassifyOptions, RunOptions, refuse_unknown
 from bayesmap.report.display import Displayed
-from bayesmap.storage.gdal import is_remote
+from bayesmap.storage.location import Location
 from bayesmap.storage.publish import clear_leftovers
 from bayesmap.tiling.graph import map_windows, slot_count
 
@@ -89,9 +89,11 @@ def run(job: str | os.PathLike[str], *, dry_run: bool = False, **keywords: Any) 
             if entry not in reports:
                 report(entry, SceneReport.of_error(entry, error))
     results = [reports[entry] for entry in entries]
-    results += [] if dry_run else _update_table(table, planner)
+    if not dry_run:
+        results += _update_table(table, planner)
     notes = list(model.notes if model else ())
-    notes += [] if entries else ["No scene matches yet."]
+    if not entries:
+        notes.append("No scene matches yet.")
     lists = (tuple(each for each in results if each.status == status) for status in STATUSES)
     return RunSummary(
         **dict(zip(STATUSES, lists, strict=True)),
@@ -104,7 +106,7 @@ def run(job: str | os.PathLike[str], *, dry_run: bool = False, **keywords: Any) 
 def _prepare(
     path: str | os.PathLike[str], keywords: dict[str, Any], dry_run: bool
 ) -> tuple[Planner, list[Entry], Model | None]:
-    """A fault in the whole job is refused here. As a scene's refusal it would fail only once."""
+    """Read and check the job. A fault blamed on a scene would be remembered and then skipped."""
     job, document = read_job(path)
     given = {name: value for name, value in keywords.items() if value is not None}
     job = replace(job, run=replace(job.run, **given))
@@ -155,13 +157,15 @@ def _survey(entries: list[Entry], planner: Planner, dry_run: bool, report: _Repo
         else:
             report(entry, seen[0])
 
-    threads = _REQUESTS_AT_ONCE if any(is_remote(entry.files[0]) for entry in entries) else 1
-    map_windows(look, entries, sort, RunOptions(threads=threads, quiet=True), ordered=True)
+    threads = (
+        _REQUESTS_AT_ONCE if any(Location(entry.files[0]).is_remote for entry in entries) else 1
+    )
+    map_windows(look, entries, sort, RunOptions(threads=threads, quiet=True))
     return needed
 
 
 def _map_all(entries: list[Entry], planner: Planner, model: Model | None, report: _Report) -> None:
-    """A scene that is held gets a second turn: its holder may be a worker that was dying."""
+    """A scene that another run has locked is tried twice: that may be a worker that was dying."""
     held: list[Entry] = []
 
     def report_unless_held(entry: Entry, result: SceneReport) -> None:
@@ -181,6 +185,8 @@ def _map_scenes(
     if not entries:
         return
     options = planner.job.run
+    # Workers get the planner, and a Client cannot be sent to them.
+    planner = replace(planner, job=replace(planner.job, run=RunOptions()))
     slots, mapper = slot_count(options), partial(SceneMapper, planner, model)
     left_over = len(entries) % slots
     few = left_over if len(entries) < slots or 2 * left_over <= slots else 0
@@ -190,13 +196,15 @@ def _map_scenes(
         if not options.scheduler and options.device == "cpu":
             helpers = min(slots - 1, sum(map(_is_small, whole)) // _SCENES_PER_HELPER)
         with with_helpers(alone, helpers) if helpers else nullcontext(alone) as work:
-            map_windows(work, whole, report, options, "Scenes", lost=SceneReport.of_error)
+            map_windows(
+                work, whole, report, options, "Scenes", ordered=False, lost=SceneReport.of_error
+            )
     for entry in entries[len(whole) :]:
         report(entry, mapper(options)(entry))
 
 
 def _is_small(entry: Entry) -> bool:
-    """Of a local raster; the size of a VRT, a STAC item or a folder says nothing."""
+    """Whether the scene is a small local raster. The size of a VRT or an item says nothing."""
     file = Path(entry.files[0])
     with suppress(OSError):
         is_raster = file.suffix.lower() in (".tif", ".tiff", ".jp2", ".nc", ".img", ".png")
@@ -205,7 +213,7 @@ def _is_small(entry: Entry) -> bool:
 
 
 def _update_table(table: Path, planner: Planner) -> list[SceneReport]:
-    """A failure is listed with the scenes', so that the rest of the summary is not lost."""
+    """Write the CSV. A failure is reported like a scene's, so that the summary is not lost."""
     try:
         update_table(table, planner.state, planner.template)
     except BayesmapError as error:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from bayesmap.devices import require_device
 from bayesmap.errors import BayesmapError, EmptyError, InputError, WorkError, redact
 from bayesmap.jobs.file import NAME
 from bayesmap.jobs.plan import Dependencies, Entry, Planner, SceneStatus, shared_stamps
 from bayesmap.jobs.state import Written
-from bayesmap.model.devices import require_device
 from bayesmap.model.model import Model
 from bayesmap.options import RunOptions
 from bayesmap.storage.publish import BusyError, Publication, published_name
@@ -62,7 +62,7 @@ class SceneReport:
 
 @dataclass(frozen=True)
 class SceneMapper:
-    """Never raises for one scene's sake: that must not stop the others."""
+    """Called with a scene, maps it and reports. It never raises, so that the others go on."""
 
     planner: Planner
     model: Model | None
@@ -152,7 +152,7 @@ class SceneMapper:
             return SceneReport.of_error(entry, error)
         is_empty = isinstance(error, EmptyError)
         is_stale = os.path.lexists(entry.sidecar)
-        reason = f"{error}{' The map from an earlier run is kept.' * is_stale}"
+        reason = f"{error} The map from an earlier run is kept." if is_stale else str(error)
         report = SceneReport.of(entry, SceneStatus("empty" if is_empty else "failed", reason))
         status = "empty" if is_empty else "refused"
         self.planner.state.write(self.planner.record(entry, inputs, status, reason=report.reason))
@@ -161,7 +161,7 @@ class SceneMapper:
     def _stale_notes(self, entry: Entry, files: set[str]) -> list[str]:
         state = self.planner.state
         earlier = state.read(state.relative(entry.outputs[0]))
-        dropped = (
-            state.maps / name for name in (earlier.files if earlier else ()) if name not in files
-        )
+        if earlier is None:
+            return []
+        dropped = (state.maps / name for name in earlier.files if name not in files)
         return [f"{path} is from an earlier run." for path in dropped if os.path.lexists(path)]

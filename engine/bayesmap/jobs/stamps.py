@@ -15,35 +15,25 @@ from bayesmap.errors import InputError, redact
 from bayesmap.jobs.file import Job, paths_in
 from bayesmap.jobs.state import digest
 from bayesmap.scenes.products.stac import read_stac
-from bayesmap.scenes.sources import (
-    SceneSource,
-    container,
-    is_item,
-    is_metadata,
-    paths_of,
-    product_folder,
-)
+from bayesmap.scenes.sources import is_item, is_metadata, locations_of, product_folder
 from bayesmap.sensors import band_token
 from bayesmap.storage import vsi
-from bayesmap.storage.folders import ARCHIVES, plain_name, through_gdal
-from bayesmap.storage.gdal import gdal_path, is_remote
+from bayesmap.storage.folders import ARCHIVES, through_gdal
+from bayesmap.storage.location import Location
 
 _SHAPEFILE_PARTS = (".dbf", ".shx", ".cpg")
+_MOST_DEPTH = 4
 _ADDED_SIDECARS = (".aux.xml", ".msk", ".hdr")
 _REPLACING_SIDECARS = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", ".RPB", ".rpb")
 _REMOTE_SIDECARS = {".tif": ".tfw", ".tiff": ".tfw", ".jp2": ".j2w"}
 
 
 def option_stamps(paths: Mapping[str, str]) -> list[Stamp]:
+    """Of the files that options name, by option."""
     stamps: list[Stamp] = []
     for key, path in paths.items():
-        file = path.rpartition(":")[0]  # FILE:BAND or FILE:LAYER
-        if is_remote(path):
-            is_split = "://" in file and "?" not in path and "/" not in path[len(file) :]
-        else:
-            is_split = not os.path.lexists(path) and os.path.lexists(file)
-        file = file if is_split else path
-        parts = [file[:-4] + end for end in _SHAPEFILE_PARTS if file.lower().endswith(".shp")]
+        file = Location.parse(path, with_part=True).file
+        parts = [file.path[:-4] + end for end in _SHAPEFILE_PARTS if file.ends_with(".shp")]
         try:
             stamps += stamps_of([file, *filter(os.path.lexists, parts)])
         except InputError as error:
@@ -54,7 +44,8 @@ def option_stamps(paths: Mapping[str, str]) -> list[Stamp]:
 def stamps_digest(stamps: Iterable[Stamp], job: Job) -> str:
     """Names are relative to the job, so that a project can move. An ETag stands for the time."""
     names = {
-        s: s.name if is_remote(s.name) else os.path.relpath(s.name, job.folder) for s in stamps
+        s: s.name if Location(s.name).is_remote else os.path.relpath(s.name, job.folder)
+        for s in stamps
     }
     return digest([(name, s.size, s.etag or s.modified_ns) for s, name in names.items()])
 
@@ -73,67 +64,69 @@ class Stamp:
     etag: str | None = None
 
 
-def stamps_of(source: SceneSource) -> tuple[Stamp, ...]:
+def stamps_of(source: Any) -> tuple[Stamp, ...]:
     """The state of every file that makes up a scene, sidecars included, opening no raster."""
     try:
-        return tuple(stamp for path in paths_of(source) for stamp in _stamps(container(path)))
+        return tuple(stamp for each in locations_of(source) for stamp in _stamps(each.file))
     except OSError as error:
         raise InputError(f"Cannot find {error.filename}: {error.strerror}.") from None
 
 
-def _stamps(path: str, depth: int = 0) -> Iterator[Stamp]:
-    is_archive = plain_name(path).lower().endswith(tuple(ARCHIVES))
-    if not is_archive and not depth and (folder := product_folder(path)):
+def _stamps(file: Location, depth: int = 0) -> Iterator[Stamp]:
+    if not (depth or file.ends_with(*ARCHIVES)) and (folder := product_folder(file)):
         # A map or a log that is written into a product's folder does not change the product.
         parts = [name for name in folder.names if is_metadata(name) or band_token(Path(name).stem)]
-        yield from (_stamp(folder.path(name)) for name in parts or folder.names)
+        yield from (_stamp(folder / name) for name in parts or folder.names)
         return
-    yield _stamp(path)
-    for part in _parts(path, depth) if depth < 4 else ():
-        with suppress(InputError, OSError):  # a part that is missing shows by its absence
-            yield from _stamps(part, depth + 1)
+    yield _stamp(file)
+    if depth < _MOST_DEPTH:
+        for part in _parts(file, depth):
+            with suppress(InputError, OSError):  # a part that is missing shows by its absence
+                yield from _stamps(part, depth + 1)
 
 
-def _parts(path: str, depth: int) -> list[str]:
-    """The other files that a file draws on."""
+def _parts(file: Location, depth: int) -> list[Location]:
+    """The other files that a file draws on: an item's assets, sidecars, and a VRT's sources."""
     with suppress(InputError, ElementTree.ParseError, OSError):
-        if is_item(path):
-            offer = read_stac(path)
-            paths = [file.path for file in offer.bands]
-            return list(dict.fromkeys(paths + ([offer.clouds.path] if offer.clouds else [])))
+        if is_item(file):
+            manifest = read_stac(file)
+            sources = [each.source for each in (*manifest.bands, manifest.clouds) if each]
+            return [each for each in dict.fromkeys(sources) if isinstance(each, Location)]
+        path = file.path
         stem, ending = os.path.splitext(path)  # noqa: PTH122
-        if is_remote(path):
+        if file.is_remote:
             # Each costs a request, and none can be named beside a URL that has a query.
+            if depth or "?" in path or ending.lower() in ARCHIVES:
+                return []
             replacing = _REMOTE_SIDECARS.get(ending.lower(), ".hdr")
-            has_none = depth or "?" in path or ending.lower() in ARCHIVES
-            return [] if has_none else [f"{path}.aux.xml", f"{path}.msk", stem + replacing]
+            return list(map(Location, [f"{path}.aux.xml", f"{path}.msk", stem + replacing]))
         beside = [path + end for end in _ADDED_SIDECARS]
         beside += [stem + end for end in _REPLACING_SIDECARS if end != ending]
-        found = [name for name in beside if os.access(name, os.F_OK)]
+        found = [Location(name) for name in beside if os.access(name, os.F_OK)]
         return found + (_vrt_sources(path) if ending.lower() == ".vrt" else [])
     return []
 
 
-def _vrt_sources(path: str) -> list[str]:
+def _vrt_sources(path: str) -> list[Location]:
     sources = (
-        str(Path(path).parent / element.text)
+        Location(str(Path(path).parent / element.text))
         if element.get("relativeToVRT") == "1"
-        else container(element.text)
+        else Location.parse(element.text).file
         for element in ElementTree.parse(path).iter()
         if element.tag in ("SourceFilename", "SourceDataset") and element.text
     )
     return list(dict.fromkeys(sources))
 
 
-def _stamp(path: str) -> Stamp:
-    if is_remote(path):
-        headers = through_gdal(path, lambda: vsi.headers(gdal_path(path)))
+def _stamp(file: Location) -> Stamp:
+    if file.is_remote:
+        headers = through_gdal(file, lambda: vsi.headers(file.gdal))
         size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length")
         modified = None
         with suppress(ValueError):
             date = parsedate_to_datetime(headers.get("last-modified", ""))
             modified = int(date.timestamp()) * 10**9
         known_size = int(size) if size and size.isdigit() else None
-        return Stamp(redact(path), known_size, modified, headers.get("etag"))
-    status = Path(path).stat()
-    return Stamp(os.path.abspath(path), status.st_size, status.st_mtime_ns)  # noqa: PTH100
+        return Stamp(str(file), known_size, modified, headers.get("etag"))
+    status = Path(file.path).stat()
+    return Stamp(os.path.abspath(file.path), status.st_size, status.st_mtime_ns)  # noqa: PTH100

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,16 +12,28 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from bayesmap.errors import BayesmapError, InputError, redact
+from bayesmap.errors import BayesmapError, InputError
 from bayesmap.grid import Grid
 from bayesmap.labels.class_column import UNLABELLED, Label, Labelling, label_rows
 from bayesmap.legend import check_id
 from bayesmap.maps.legend import read_legend
 from bayesmap.scenes.open import open_aligned
-from bayesmap.types import Integers
+from bayesmap.scenes.pixelwise import as_array
+from bayesmap.scenes.sources import is_array
+from bayesmap.storage.gdal import open_dataset
+from bayesmap.storage.inputs import record_input
+from bayesmap.storage.location import Location, is_path
+from bayesmap.types import Integers, is_instance, is_xarray
 from bayesmap.vectors.rasterize import polygon_runs, resolve_overlaps, single_parts
-from bayesmap.vectors.read import NotVectorsError, Vectors, from_whole_scene, read_vectors
-from bayesmap.vectors.table import Table
+from bayesmap.vectors.read import (
+    NotVectorsError,
+    Vectors,
+    from_whole_scene,
+    is_geodataframe,
+    points_of,
+    read_vectors,
+)
+from bayesmap.vectors.table import Table, is_table, read_table
 
 _RASTER_SUFFIXES = (".tif", ".tiff", ".gtif", ".png", ".jp2", ".img", ".rst", ".sdat", ".asc")
 
@@ -73,7 +83,12 @@ class Shapes(Areas):
     """Polygons label the pixels whose centre they hold, and points the pixel that they fall in."""
 
     def __init__(
-        self, placed: Vectors, labelling: Labelling, grid: Grid, each_point: bool = False
+        self,
+        placed: Vectors,
+        labelling: Labelling,
+        grid: Grid,
+        each_point: bool = False,
+        subject: str = "scene",
     ) -> None:
         self.name, self.table, self.classes = placed.table.name, placed.table, labelling.classes
         self.codes = labelling.codes
@@ -93,7 +108,7 @@ class Shapes(Areas):
         skips = {
             "with no class": unlabelled,
             "with no polygon or point": ~unlabelled & ~self.has_shape,
-            "outside the scene": self.has_shape & ~self.on_grid,
+            f"outside the {subject}": self.has_shape & ~self.on_grid,
         }
         self.notes = (
             *placed.notes,
@@ -158,35 +173,40 @@ def _point_cells(points: NDArray[Any], window: Window) -> tuple[Integers, Intege
 class LabelRaster(Areas):
     """A band of class ids, which are its codes. Nodata is unlabelled, or 0 if it declares none."""
 
-    def __init__(self, path: str, grid: Grid) -> None:
-        self.name = redact(path)
-        self._raster = open_aligned(path, grid)
-        if len(self._raster.bands) != 1:
-            self._raster.close()
+    def __init__(self, source: Any, grid: Grid) -> None:
+        self._scene = open_aligned(source, grid)
+        channel, *others = self._scene.channels
+        raster = channel.placement.raster
+        self.name = "the labels" if is_array(source) else raster.name
+        if others:
+            self._scene.close()
             raise InputError(
-                f"{self.name} has {len(self._raster.bands)} bands, but a label raster has one, of "
-                "class ids. Give such a raster, polygons or points."
+                f"{self.name} has {len(others) + 1} bands, but a label raster has one, of class "
+                "ids. Give such a raster, polygons or points."
             )
-        self._names = {outcome.id: outcome.name for outcome in read_legend(path)}
-        self.notes = tuple(self._raster.notes)
+        self._zero_is_class = channel.nodata is not None or bool(is_array(source) and channel.mask)
+        self._names = {outcome.id: outcome.name for outcome in read_legend(raster)}
+        self.notes = self._scene.notes
 
     def __exit__(self, *_: object) -> None:
-        self._raster.close()
+        self._scene.close()
 
     def label(self, code: int) -> Label:
+        if self.classes:
+            return self.classes[code]
         name = self._names.get(code)
         return Label(int(code), None if name == str(code) else name)
 
     def cover(self, window: Window) -> LabelledPixels:
-        tile = self._raster.read(window)
+        tile = self._scene.read(window)
         ids = tile.pixels[0]
-        labelled = ids != 0 if self._raster.nodata[0] is None else np.ones(ids.shape, bool)
+        labelled = np.ones(ids.shape, bool) if self._zero_is_class else ids != 0
         if tile.valid is not None:
             labelled &= tile.valid
         cells = np.flatnonzero(labelled)
         found, rows = ids.ravel().take(cells, mode="wrap"), cells // ids.shape[1]
         if found.size:
-            fractions = found[found % 1 != 0][:1] if found.dtype.kind == "f" else ()
+            fractions = found[found % 1 != 0][:1] if found.dtype.kind == "f" else found[:0]
             for value in (found.min(), found.max(), *fractions):
                 check_id(value.item(), self.name)
         columns = cells - rows * ids.shape[1]
@@ -194,24 +214,87 @@ class LabelRaster(Areas):
             rows, columns, found.astype(np.int64), np.broadcast_to(-1, found.shape)
         )
 
+    @classmethod
+    def from_array(cls, labels: Any, grid: Grid) -> LabelRaster:
+        """An image of ids, or of names, which are numbered first."""
+        labels = labels if is_xarray(labels) else as_array(labels)
+        if not hasattr(labels, "dtype") or labels.dtype.kind in "iuf":
+            return cls(labels, grid)
+        labelling = label_values(labels.values if is_xarray(labels) else labels)
+        codes = labelling.codes.reshape(labels.shape)
+        if is_xarray(labels):
+            raster = cls(labels.copy(data=codes).assign_attrs(_FillValue=UNLABELLED), grid)
+        else:
+            raster = cls(np.ma.masked_equal(codes, UNLABELLED), grid)
+        raster.classes, raster.notes = labelling.classes, (*raster.notes, *labelling.notes)
+        return raster
 
-def open_areas(
-    source: Any, grid: Grid, field: str | None = None, each_point: bool = False
-) -> Areas:
-    """Labels from a vector file, a CSV of points, a GeoDataFrame or a label raster.
 
-    Labels that share a pixel count once, and not at all if their classes differ. With `each_point`,
-    a set of points alone is spared this.
-    """
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and Path(redact(os.fspath(source))).suffix.lower() in _RASTER_SUFFIXES:
-        return LabelRaster(os.fspath(source), grid)
+def label_values(values: Any) -> Labelling:
+    """The classes in an array of names or ids, flattened. A masked value is unlabelled."""
+    values = np.ma.asarray(values).ravel()
+    given = ~np.ma.getmaskarray(values)
+    found = label_rows(
+        Table.from_attributes("the labels", [("class", values.data[given])]), "class"
+    )
+    codes = np.full(len(values), UNLABELLED)
+    codes[given] = found.codes
+    return replace(found, codes=codes)
+
+
+def read_labels(source: Any, field: str | None = None) -> Any:
+    """Features as `Vectors`. A raster or an array is given back as it is."""
+    source = as_table(source) if is_tabular(source) else source
+    if isinstance(source, Vectors) or not (is_path(source) or has_features(source)):
+        return source
+    if isinstance(source, Table):
+        return points_of(source)
+    if is_path(source) and Location.parse(source).ends_with(*_RASTER_SUFFIXES):
+        return source
     try:
-        vectors = source if isinstance(source, Vectors) else read_vectors(source, field)
+        return read_vectors(source, field)
     except NotVectorsError as not_vectors:
         try:
-            return LabelRaster(os.fspath(source), grid)
+            open_dataset(Location.parse(source)).close()
         except BayesmapError:
             raise not_vectors from None
-    placed = vectors.in_pixels(grid, in_place=vectors is not source)
-    return Shapes(placed, label_rows(vectors.table, field), grid, each_point)
+    return source
+
+
+def has_features(source: Any) -> bool:
+    return isinstance(source, Table | Vectors) or is_geodataframe(source)
+
+
+def open_areas(
+    source: Any,
+    grid: Grid,
+    field: str | None = None,
+    *,
+    each_point: bool = False,
+    subject: str = "scene",
+) -> Areas:
+    """Labels from a vector file, a table of points, a GeoDataFrame, a label raster or an array.
+
+    Labels that share a pixel count once, and not at all if their classes differ. With `each_point`,
+    a set of points alone is spared this. Notes call the grid's raster the `subject`.
+    """
+    labels = read_labels(source, field)
+    if not isinstance(labels, Vectors):
+        return (
+            LabelRaster.from_array(labels, grid) if is_array(labels) else LabelRaster(labels, grid)
+        )
+    placed = labels.in_pixels(grid, in_place=labels is not source, subject=subject)
+    return Shapes(placed, label_rows(labels.table, field), grid, each_point, subject)
+
+
+def is_tabular(source: Any) -> bool:
+    """Whether the source is a CSV file, or a DataFrame with no geometry."""
+    is_frame = is_instance(source, "pandas", "DataFrame") and not is_geodataframe(source)
+    return is_frame or is_table(source)
+
+
+def as_table(source: Any) -> Table:
+    if not is_path(source):
+        return Table.from_attributes("the DataFrame", source.items())
+    record_input(source)
+    return read_table(source)

@@ -22,6 +22,8 @@ from bayesmap.errors import InputError, WorkError
 from bayesmap.grid import Grid
 from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
 from bayesmap.storage.gdal import open_dataset
+from bayesmap.storage.location import Location
+from bayesmap.storage.publish import WriteError
 
 _GRID = Grid(64, 64, Affine(10, 0, 0, 0, -10, 0))
 _REFUSED = {
@@ -39,41 +41,42 @@ def parse_creation_options(cog: bool, pairs: tuple[str, ...]) -> CreationOptions
     return CreationOptions(cog, tuple(options.items()))
 
 
-def for_layers(storage: CreationOptions) -> CreationOptions:
+def for_layers(creation: CreationOptions) -> CreationOptions:
     """Without the options that describe class ids, which floats cannot follow."""
-    return replace(storage, options=tuple(p for p in storage.options if p[0] not in _MAP_ONLY))
+    return replace(creation, options=tuple(p for p in creation.options if p[0] not in _MAP_ONLY))
 
 
 @lru_cache(maxsize=32)
 def check_creation_options(
-    storage: CreationOptions, dtype: np.dtype, values: tuple[float, ...]
+    creation: CreationOptions, dtype: np.dtype, values: tuple[float, ...]
 ) -> None:
     """Refuse options that GDAL does not know, or that do not keep each of the values."""
-    if not storage.options:
+    if not creation.options:
         return
-    reasons = [_REFUSED[name] for name, _ in storage.options if name in _REFUSED]
-    if reasons := reasons or _trial(storage, dtype, values):
-        given = " ".join(f"--co {name}={value}" for name, value in storage.options)
+    reasons = [_REFUSED[name] for name, _ in creation.options if name in _REFUSED]
+    if reasons := reasons or _trial(creation, dtype, values):
+        given = " ".join(f"--co {name}={value}" for name, value in creation.options)
         raise InputError(
             f"{given} cannot be used: {reasons[0]}. See the creation options of GDAL's "
-            f"{'COG' if storage.cog else 'GTiff'} driver; COMPRESS=ZSTD is one.",
+            f"{'COG' if creation.cog else 'GTiff'} driver; COMPRESS=ZSTD is one.",
             ("co",),
         )
 
 
-def _trial(storage: CreationOptions, dtype: np.dtype, values: tuple[float, ...]) -> list[str]:
+def _trial(creation: CreationOptions, dtype: np.dtype, values: tuple[float, ...]) -> list[str]:
     written = np.random.default_rng(0).permutation(np.resize(np.array(values, dtype), 64 * 64))
     with tempfile.TemporaryDirectory() as folder, _gdal_warnings() as reasons:
         path = Path(folder, "trial.tif")
         try:
-            with GeoTiffWriter(path, _GRID, Profile(dtype, 0, ("trial",)), storage) as writer:
+            with GeoTiffWriter(path, _GRID, Profile(dtype, 0, ("trial",)), creation) as writer:
                 writer.write(_GRID.window, written)
-            with open_dataset(path) as dataset:
+            with open_dataset(Location(str(path))) as dataset:
                 if not np.array_equal(dataset.read(1).ravel(), written):
                     reasons.append("the values would not be stored exactly")
+        except WriteError as error:
+            reasons.append(error.reason)
         except (WorkError, ValueError) as error:
-            reason = re.sub(r"Cannot write .*?trial\.tif: |\. Check the folder.*", "", str(error))
-            reasons.append(reason)
+            reasons.append(str(error))
     return [re.sub(r"CPLE_\w+(?::| in )|\S*trial\.tif[^:]*: ", "", r).strip(" .") for r in reasons]
 
 

@@ -13,16 +13,17 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
+from bayesmap.legend import Legend
 from bayesmap.maps.creation_options import (
     check_creation_options,
     for_layers,
     parse_creation_options,
 )
 from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
-from bayesmap.maps.legend import Legend, layer_path, write_class_names
+from bayesmap.maps.legend import layer_path, map_profile, write_class_names
 from bayesmap.options import OutputOptions
+from bayesmap.storage.location import PathLike
 from bayesmap.storage.publish import Publication, check_destination
-from bayesmap.types import PathLike
 
 LABELS = "labels"
 _FLOAT = np.dtype(np.float32)
@@ -45,20 +46,19 @@ def check_outputs(
     path: PathLike | None,
     layers: tuple[str, ...],
     options: OutputOptions,
-    inputs: tuple[PathLike, ...] = (),
 ) -> None:
     """Refuse what can be refused before there is a model."""
     if path is not None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"The output cannot be {path!r}. Give a file name, such as map.tif.")
-        check_destination(path, options.overwrite, inputs)
+        check_destination(path, options.overwrite)
     for each in output_paths(path, layers, options.preview):
-        check_destination(each, options.overwrite, inputs)
+        check_destination(each, options.overwrite)
 
 
 @dataclass(frozen=True)
 class Destination:
-    """With no `path`, no raster is written."""
+    """Where a map, its layers and its preview go, and their metadata. `path` may be None."""
 
     path: PathLike | None
     legend: Legend
@@ -66,8 +66,6 @@ class Destination:
     tags: Mapping[str, str] = field(default_factory=dict)
     layers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The names of each layer's bands."""
-    inputs: tuple[PathLike, ...] = ()
-    """Files that no output may replace."""
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -75,16 +73,16 @@ class Destination:
         return np.dtype(self.legend.dtype).itemsize + _FLOAT.itemsize * bands
 
     @property
-    def _storage(self) -> CreationOptions:
+    def _creation(self) -> CreationOptions:
         return parse_creation_options(self.options.cog, self.options.co)
 
     def check(self) -> None:
         """Refuse an existing file or a bad creation option, before any long work."""
-        check_outputs(self.path, tuple(self.layers), self.options, self.inputs)
+        check_outputs(self.path, tuple(self.layers), self.options)
         values = (self.legend.nodata, *(each.id for each in self.legend.outcomes))
-        check_creation_options(self._storage, np.dtype(self.legend.dtype), values)
+        check_creation_options(self._creation, np.dtype(self.legend.dtype), values)
         if self.layers:
-            check_creation_options(for_layers(self._storage), _FLOAT, (0.1, 1 / 3, 1e6))
+            check_creation_options(for_layers(self._creation), _FLOAT, (0.1, 1 / 3, 1e6))
 
     def open_writers(
         self,
@@ -98,15 +96,15 @@ class Destination:
         if self.path is None:
             return {}
 
-        def start(draft: Path, content: Profile, storage: CreationOptions) -> GeoTiffWriter:
-            return files.enter_context(GeoTiffWriter(draft, grid, content, storage, window_rows))
+        def start(draft: Path, profile: Profile, creation: CreationOptions) -> GeoTiffWriter:
+            return files.enter_context(GeoTiffWriter(draft, grid, profile, creation, window_rows))
 
-        storage, draft = replace(self._storage, threads=threads), publication.draft(self.path)
+        creation, draft = replace(self._creation, threads=threads), publication.draft(self.path)
         # Last, because GDAL replaces the sidecar when it closes the map.
         files.push(lambda failed, *_: None if failed else write_class_names(draft, self.legend))
-        writers = {LABELS: start(draft, self.legend.content(self.tags), storage)}
+        writers = {LABELS: start(draft, map_profile(self.legend, self.tags), creation)}
         for name, bands in self.layers.items():
-            content = Profile(_FLOAT, math.nan, bands, self.tags)
+            profile = Profile(_FLOAT, math.nan, bands, self.tags)
             layer_draft = publication.draft(layer_path(self.path, name))
-            writers[name] = start(layer_draft, content, for_layers(storage))
+            writers[name] = start(layer_draft, profile, for_layers(creation))
         return writers

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,9 @@ from rasterio.windows import Window
 
 from bayesmap.errors import BayesmapError, WorkError
 from bayesmap.grid import Grid
+from bayesmap.silence import ignoring
 from bayesmap.storage.gdal import GDAL_ERRORS, open_dataset
+from bayesmap.storage.location import Location
 from bayesmap.storage.publish import write_error
 from bayesmap.storage.write_failures import checked_writing
 from bayesmap.tiling.windows import blocks_under, within
@@ -62,22 +63,20 @@ class GeoTiffWriter:
         self,
         path: Path,
         grid: Grid,
-        content: Profile,
-        storage: CreationOptions,
+        profile: Profile,
+        creation: CreationOptions,
         window_rows: int = _TILE,
     ) -> None:
-        self._path, self._content, self._storage = path, content, storage
-        self._tiled = path.with_name(f"{path.name}.tiles") if storage.cog else path
+        self._path, self._profile, self._creation = path, profile, creation
+        self._tiled = path.with_name(f"{path.name}.tiles") if creation.cog else path
         self._unfinished: dict[tuple[int, int], tuple[np.ndarray, int]] = {}
-        options = _tiled_options(grid, content, storage, window_rows)
-        # Lasting, because `catch_warnings` is not safe among threads.
-        warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
-        with checked_writing(path):
+        options = _tiled_options(grid, profile, creation, window_rows)
+        with checked_writing(path), ignoring(NotGeoreferencedWarning):
             self._dataset = rasterio.open(self._tiled, "w", "GTiff", **grid.profile, **options)
-            self._dataset.update_tags(**content.tags, **{VERSION_TAG: __version__})
-            self._dataset.descriptions = content.band_names
-            if content.colors:
-                self._dataset.write_colormap(1, content.colors)
+            self._dataset.update_tags(**profile.tags, **{VERSION_TAG: __version__})
+            self._dataset.descriptions = profile.band_names
+            if profile.colors:
+                self._dataset.write_colormap(1, profile.colors)
         self._tile_shape = self._dataset.block_shapes[0]
 
     def __enter__(self) -> GeoTiffWriter:
@@ -98,7 +97,7 @@ class GeoTiffWriter:
         key = tile.row_off, tile.col_off
         if key not in self._unfinished:
             shape = len(values), tile.height, tile.width
-            self._unfinished[key] = np.empty(shape, self._content.dtype), area
+            self._unfinished[key] = np.empty(shape, self._profile.dtype), area
         pixels, missing = self._unfinished.pop(key)
         pixels[within(part, tile)] = values
         if missing := missing - part.height * part.width:
@@ -113,9 +112,9 @@ class GeoTiffWriter:
         with checked_writing(self._path):
             self._dataset.close()
         _check_whole(self._tiled, self._path)
-        if self._storage.cog:
-            options = _cog_options(self._content, self._storage)
-            with checked_writing(self._path):
+        if self._creation.cog:
+            options = _cog_options(self._profile, self._creation)
+            with checked_writing(self._path), ignoring(NotGeoreferencedWarning):
                 rasterio.shutil.copy(self._tiled, self._path, "COG", **options)
             for used in (self._tiled, Path(f"{self._tiled}.aux.xml")):
                 used.unlink(missing_ok=True)
@@ -123,52 +122,52 @@ class GeoTiffWriter:
 
 
 def is_bayesmap_raster(path: Path) -> bool:
-    with contextlib.suppress(BayesmapError), open_dataset(path) as dataset:
+    with contextlib.suppress(BayesmapError), open_dataset(Location(str(path))) as dataset:
         return VERSION_TAG in dataset.tags()
     return False
 
 
 def _tiled_options(
-    grid: Grid, content: Profile, storage: CreationOptions, window_rows: int
+    grid: Grid, profile: Profile, creation: CreationOptions, window_rows: int
 ) -> dict[str, Any]:
     height, width = (min(_TILE, -(-side // 16) * 16) for side in grid.shape)
     # Unless windows hold whole tiles, a row of tiles waits in memory: keep that row small.
     while (
         window_rows % height
-        and height * grid.width * content.bytes_per_pixel > _ROW_BYTES
+        and height * grid.width * profile.bytes_per_pixel > _ROW_BYTES
         and height > 16
     ):
         height = 1 << (height - 1).bit_length() - 1
     options = {"TILED": "YES", "BLOCKYSIZE": height, "BLOCKXSIZE": width, "INTERLEAVE": "PIXEL"}
-    options |= _compression(content, storage, "ZLEVEL", "3") | dict(
-        () if storage.cog else storage.options
+    options |= _compression(profile, creation, "ZLEVEL", "3") | dict(
+        () if creation.cog else creation.options
     )
     if str(options["TILED"]).upper() in ("NO", "FALSE", "OFF", "0"):
         del options["BLOCKXSIZE"]
-        options["BLOCKYSIZE"] = dict(storage.options).get("BLOCKYSIZE", 16)
-    bands = len(content.band_names)
-    return options | {"count": bands, "dtype": content.dtype, "nodata": content.nodata}
+        options["BLOCKYSIZE"] = dict(creation.options).get("BLOCKYSIZE", 16)
+    bands = len(profile.band_names)
+    return options | {"count": bands, "dtype": profile.dtype, "nodata": profile.nodata}
 
 
-def _cog_options(content: Profile, storage: CreationOptions) -> dict[str, Any]:
+def _cog_options(profile: Profile, creation: CreationOptions) -> dict[str, Any]:
     # An average of class ids would be a class that is not there.
-    resampling = "AVERAGE" if content.dtype.kind == "f" else "NEAREST"
-    options = _compression(content, storage, "LEVEL", "FLOATING_POINT")
-    return options | {"OVERVIEW_RESAMPLING": resampling} | dict(storage.options)
+    resampling = "AVERAGE" if profile.dtype.kind == "f" else "NEAREST"
+    options = _compression(profile, creation, "LEVEL", "FLOATING_POINT")
+    return options | {"OVERVIEW_RESAMPLING": resampling} | dict(creation.options)
 
 
 def _compression(
-    content: Profile, storage: CreationOptions, level: str, floating: str
+    profile: Profile, creation: CreationOptions, level: str, floating: str
 ) -> dict[str, Any]:
     options: dict[str, Any] = {"COMPRESS": "DEFLATE", "BIGTIFF": "IF_SAFER"}
-    method = dict(storage.options).get("COMPRESS", "DEFLATE").upper()
+    method = dict(creation.options).get("COMPRESS", "DEFLATE").upper()
     if method == "DEFLATE":
         options[level] = 1  # the default, 6, takes five times as long to save a fifth of a map
-    if content.dtype.kind == "f" and method in ("DEFLATE", "LZW", "ZSTD"):
+    if profile.dtype.kind == "f" and method in ("DEFLATE", "LZW", "ZSTD"):
         options["PREDICTOR"] = floating
     # The one writer keeps up with a few threads of labels, but not with floats or a COG's copy.
-    if storage.threads > (1 if content.dtype.kind == "f" or storage.cog else 3):
-        options["NUM_THREADS"] = storage.threads
+    if creation.threads > (1 if profile.dtype.kind == "f" or creation.cog else 3):
+        options["NUM_THREADS"] = creation.threads
     return options
 
 
@@ -176,7 +175,10 @@ def _check_whole(path: Path, name: Path) -> None:
     """A buffered write that failed leaves a tile with no place, or one past the end of the file."""
     size = path.stat().st_size
     try:
-        with rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE") as dataset:
+        with (
+            ignoring(NotGeoreferencedWarning),
+            rasterio.open(path, driver="GTiff", GEOREF_SOURCES="NONE") as dataset,
+        ):
             levels = [None, *range(len(dataset.overviews(1)))]
             is_whole = all(_tiles_lie_within(dataset, level, size) for level in levels)
     except GDAL_ERRORS:

@@ -6,21 +6,16 @@ import contextlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
-
-from bayesmap.legend import Outcome, colored, rgb
+from bayesmap.legend import LEGEND_TAG, Legend, Outcome, colored, rgb
 from bayesmap.maps.geotiff import Profile
-from bayesmap.storage.gdal import open_dataset
-from bayesmap.types import PathLike
+from bayesmap.scenes.raster.base import Raster
+from bayesmap.scenes.raster.file import FileRaster
+from bayesmap.storage.location import PathLike
 
-NOT_CLASSES_TAG = "BAYESMAP_NOT_CLASSES"
-"""The ids of actions and rejections, which no reference class may be paired with."""
-_LEGEND_TAG = "BAYESMAP_CLASSES"
 _LARGEST_CATEGORY = 65535
 """Categories are listed from 0, so larger ids are named by the attribute table alone."""
 _COLUMNS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
@@ -29,21 +24,13 @@ _COLOR = re.compile("#[0-9a-fA-F]{6}")
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass(frozen=True)
-class Legend:
-    """The values of a map."""
-
-    outcomes: tuple[Outcome, ...]
-    nodata: int
-    dtype: np.dtype
-
-    def content(self, tags: Mapping[str, str]) -> Profile:
-        outcomes, dtype = colored(self.outcomes), np.dtype(self.dtype)
-        colors = {each.id: (*rgb(each.color), 255) for each in outcomes}
-        # In the file itself, so that a map that is copied without its sidecar keeps its names.
-        tags = {**tags, _LEGEND_TAG: json.dumps([astuple(each) for each in outcomes])}
-        table = colors | {self.nodata: (0, 0, 0, 0)} if dtype.itemsize <= 2 else None
-        return Profile(dtype, self.nodata, ("class",), tags, table)
+def map_profile(legend: Legend, tags: Mapping[str, str]) -> Profile:
+    """A raster of ids, with a colour table if its type can have one."""
+    colors = None
+    if legend.dtype.itemsize <= 2:
+        colors = {each.id: (*rgb(each.color), 255) for each in colored(legend.outcomes)}
+        colors[legend.nodata] = (0, 0, 0, 0)
+    return Profile(legend.dtype, legend.nodata, ("class",), {**tags, **legend.tags}, colors)
 
 
 def layer_path(map_path: PathLike, layer: str) -> Path:
@@ -85,22 +72,21 @@ def _add(parent: ElementTree.Element, tag: str, value: object) -> None:
     ElementTree.SubElement(parent, tag).text = _NOT_XML.sub(" ", str(value))
 
 
-def read_legend(path: PathLike) -> tuple[Outcome, ...]:
+def read_legend(raster: Raster) -> tuple[Outcome, ...]:
     """The named values of a map, ours or another program's. Empty if it names none."""
-    with open_dataset(path) as dataset:
-        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError):
-            rows = json.loads(dataset.tags()[_LEGEND_TAG])
-            return tuple(
-                Outcome(int(value), str(name), color if _COLOR.fullmatch(str(color)) else None)
-                for value, name, color in rows
-            )
-        try:
-            colors = {v: "#{:02x}{:02x}{:02x}".format(*c) for v, c in dataset.colormap(1).items()}
-        except ValueError:
-            colors = {}
-        names = _sidecar_names(Path(f"{path}.aux.xml"))
-        names.pop(dataset.nodata, None)
-    return tuple(Outcome(value, name, colors.get(value)) for value, name in names.items())
+    with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError):
+        return tuple(
+            Outcome(int(value), str(name), color if _COLOR.fullmatch(str(color)) else None)
+            for value, name, color in json.loads(raster.tags[LEGEND_TAG])
+        )
+    if not isinstance(raster, FileRaster):
+        return ()
+    names, colors = _sidecar_names(Path(f"{raster.location.path}.aux.xml")), raster.colormap()
+    return tuple(
+        Outcome(value, name, colors.get(value))
+        for value, name in names.items()
+        if value != raster.nodata[0]
+    )
 
 
 def _sidecar_names(path: Path) -> dict[int, str]:

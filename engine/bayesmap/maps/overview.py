@@ -10,7 +10,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.bands import Band
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.scene import Scene
 
 PANEL = 720
 """The longer side of each panel, in pixels."""

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
-from bayesmap.legend import Outcome, colored, rgb
-from bayesmap.maps.legend import Legend
+from bayesmap.legend import Legend, Outcome, colored, rgb
 from bayesmap.maps.overview import PANEL, Overview
 from bayesmap.version import __version__
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,14 +14,13 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from bayesmap.area import GroundArea, ground_area
-from bayesmap.errors import InputError, redact
-from bayesmap.legend import Outcome, check_class_count, check_id, colored
-from bayesmap.maps.legend import NOT_CLASSES_TAG, read_legend
+from bayesmap.errors import InputError
+from bayesmap.legend import NOT_CLASSES_TAG, Outcome, check_class_count, check_id, colored
+from bayesmap.maps.legend import read_legend
 from bayesmap.scenes.open import open_scene
-from bayesmap.scenes.scene import Tile
-from bayesmap.scenes.stack import Scene
-from bayesmap.storage.gdal import open_dataset
+from bayesmap.scenes.scene import Scene, SceneSource, Tile
 from bayesmap.tiling.windows import plan_windows
+from bayesmap.types import is_instance
 from bayesmap_kernels.histograms.counting import count_values
 
 _WORKING_BYTES = 64
@@ -36,13 +34,16 @@ class Census:
     pixels: Counter[int] = field(default_factory=Counter)
     areas: Counter[Any] = field(default_factory=Counter)
 
-    def add(self, other: Census) -> None:
+    def add(self, other: Census) -> Census:
         self.pixels.update(other.pixels)
         self.areas.update(other.areas)
+        return self
 
 
 @dataclass(frozen=True)
 class ClassMap:
+    """An open map: its pixels, its legend and the area of its pixels."""
+
     name: str
     scene: Scene
     ground: GroundArea | None
@@ -54,7 +55,7 @@ class ClassMap:
         return plan_windows(self.scene.grid.shape, self.scene.block_shape, _WORKING_BYTES)
 
     def pixel_areas(self, window: Window) -> NDArray[np.float64]:
-        """(h, w), in the units of a census."""
+        """(h, w): each pixel's hectares, or 1 where those are unknown."""
         area = self.ground(window) / 10_000 if self.ground else 1.0
         return np.broadcast_to(area, (window.height, window.width))
 
@@ -74,7 +75,7 @@ class ClassMap:
         return Census(*(Counter(dict(zip(keys, v.tolist(), strict=True))) for v in (counts, areas)))
 
     def checked(self, ids: NDArray[Any]) -> list[int]:
-        """Distinct values of the map, if they are class ids."""
+        """The map's distinct values as ints. Values that cannot be class ids are refused."""
         check_class_count(len(ids) // 2, self.name)
         for value in ids.tolist():
             check_id(value, self.name)
@@ -88,18 +89,17 @@ class ClassMap:
 
 
 @contextmanager
-def open_class_map(path: str | os.PathLike[str]) -> Iterator[ClassMap]:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"A {type(path).__name__} is not a map. Give its file; or give model=.")
-    name = redact(os.fspath(path))
+def open_class_map(source: SceneSource) -> Iterator[ClassMap]:
+    """A map in a file, a dataset or an array."""
+    if is_instance(source, "bayesmap.model.model", "Model"):
+        raise InputError("A Model is not a map. Give it as model=, or give its map.")
     # A class along the edge is no fill, so only what the file declares is nodata.
-    with open_scene(path, finds_fill=False) as scene:
+    with open_scene(source, finds_fill=False) as scene:
+        raster = scene.channels[0].placement.raster
         if len(scene.bands) != 1:
             raise InputError(
-                f"{name} has {len(scene.bands)} bands, but a class map has one. "
+                f"{raster.name} has {len(scene.bands)} bands, but a class map has one. "
                 "Give the output of `classify`, not the scene."
             )
-        with open_dataset(path) as dataset:
-            others = re.findall(r"\d{1,10}", dataset.tags().get(NOT_CLASSES_TAG, ""))
-        ground, legend = ground_area(scene.grid), read_legend(path)
-        yield ClassMap(name, scene, ground, legend, frozenset(map(int, others)))
+        others = frozenset(map(int, re.findall(r"\d{1,10}", raster.tags.get(NOT_CLASSES_TAG, ""))))
+        yield ClassMap(raster.name, scene, ground_area(scene.grid), read_legend(raster), others)

@@ -5,19 +5,18 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.area import GroundArea, ground_area
-from bayesmap.errors import EmptyError
+from bayesmap.legend import Legend
 from bayesmap.maps.destination import LABELS, Destination
-from bayesmap.maps.legend import Legend
 from bayesmap.maps.overview import Overview, Subsampler
 from bayesmap.options import RunOptions
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.scene import Scene, no_valid_pixel
 from bayesmap.storage.publish import Publication
 from bayesmap.tiling.cpus import thread_count
 from bayesmap.tiling.graph import map_windows
@@ -29,25 +28,25 @@ _FEW_OUTCOMES = 64
 
 @dataclass(frozen=True)
 class MapTile:
-    """What a task makes of one window. `pixels` may be a reused buffer; the rest may not."""
+    """The ids and layers of one window. `pixels` may be a reused buffer; the rest may not."""
 
     labels: np.ndarray
     layers: Mapping[str, np.ndarray] = field(default_factory=dict)
     pixels: np.ndarray | None = None
     """(bands, h, w), for the preview."""
     window: Window | None = None
-    """Where all these belong, if not in the window asked for. These too cover the grid once."""
+    """Their place in the map, if it is not the window that was read, as after smoothing."""
 
 
 @dataclass(frozen=True)
-class Needs:
-    """What a task asks of the windows, beyond following the scene's blocks."""
+class WindowLimits:
+    """Limits on the windows, beyond following the scene's blocks."""
 
     scratch_bytes: int = 0
-    """Held for each pixel, apart from its bands and its results."""
+    """Working memory for each pixel, apart from its bands and its results."""
     least_rows: int = 0
     is_shifted: bool = False
-    """Its results belong to other windows than those asked for."""
+    """Whether each `MapTile` gives its own window."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +66,16 @@ def write_map(
     run: RunOptions,
     draw: Callable[[Path, Overview], None] | None = None,
     title: str = "Mapping",
-    needs: Needs | None = None,
+    limits: WindowLimits | None = None,
 ) -> tuple[ClassArea, ...]:
     """Publish the map that `label` makes, with its layers and preview, or nothing if this raises.
 
     `label` runs in parallel and must pickle. `draw(path, overview)` replaces the usual preview.
     """
-    destination = replace(destination, inputs=(*destination.inputs, *scene.files))
     destination.check()
     grid, legend, preview = scene.grid, destination.legend, destination.options.preview
-    windows, whole_rows = _plan(scene, destination, needs or Needs())
-    work = _Work(
+    windows, whole_rows = _plan(scene, destination, limits or WindowLimits())
+    work = _WindowTask(
         label,
         legend,
         ground_area(grid),
@@ -85,58 +83,51 @@ def write_map(
         keeps_rasters=destination.path is not None,
     )
     totals = np.zeros((2, len(legend.outcomes)))
-    thinned: dict[tuple[int, int], Overview] = {}
+    pieces: dict[tuple[int, int], Overview] = {}
 
-    def consume(_: Window, done: _Done | None) -> None:
+    def consume(_: Window, done: _Finished | None) -> None:
         if done is None:
             return
         for name, writer in writers.items():
             writer.write(done.window, done.rasters[name])
         totals[:] += done.totals
         if done.overview:
-            thinned[done.window.row_off, done.window.col_off] = done.overview
+            pieces[done.window.row_off, done.window.col_off] = done.overview
 
-    with Publication(destination.options.overwrite, destination.inputs) as publication:
+    with Publication(destination.options.overwrite) as publication:
         with contextlib.ExitStack() as files:
             threads = thread_count(run)
             writers = destination.open_writers(files, publication, grid, whole_rows, threads)
             picture = publication.draft(preview) if preview else None
             # In order, so that the file's bytes and the sums do not depend on the threads.
-            map_windows(work, windows, consume, run, title, ordered=True)
+            map_windows(work, windows, consume, run, title)
             if not totals[0].any():
                 raise no_valid_pixel(scene)
         counts = [int(count) for count in totals[0]]
         if picture and draw:
-            draw(picture, Overview.from_pieces(thinned))
+            draw(picture, Overview.from_pieces(pieces))
         elif picture:
             from bayesmap.maps.preview import draw_scene_and_map
 
-            draw_scene_and_map(picture, Overview.from_pieces(thinned), scene.name, legend, counts)
+            draw_scene_and_map(picture, Overview.from_pieces(pieces), scene.name, legend, counts)
     return tuple(
         ClassArea(each.id, each.name, count, float(metres) / 10_000 if work.area else None)
         for each, count, metres in zip(legend.outcomes, counts, totals[1], strict=True)
     )
 
 
-def _plan(scene: Scene, destination: Destination, needs: Needs) -> tuple[list[Window], int]:
+def _plan(scene: Scene, destination: Destination, limits: WindowLimits) -> tuple[list[Window], int]:
     """The windows, and a number of rows at whose multiples their results begin and end."""
     held = len(scene.bands) * scene.dtype.itemsize + destination.bytes_per_pixel
     rows, columns = scene.block_shape
-    rows *= max(-(-needs.least_rows // rows), 1)
-    held += needs.scratch_bytes
+    rows *= max(-(-limits.least_rows // rows), 1)
+    held += limits.scratch_bytes
     windows = plan_windows(scene.grid.shape, (rows, columns), held, scene.block_origin)
-    return windows, 1 if needs.is_shifted else math.gcd(*(window.row_off for window in windows))
-
-
-def no_valid_pixel(scene: Scene) -> EmptyError:
-    return EmptyError(
-        f"{scene.name} has no valid pixel: all are nodata, masked or outside the clip. "
-        "Check --nodata, --mask, --clip and --keep-clouds."
-    )
+    return windows, 1 if limits.is_shifted else math.gcd(*(window.row_off for window in windows))
 
 
 @dataclass(frozen=True)
-class _Done:
+class _Finished:
     window: Window
     rasters: dict[str, np.ndarray]
     totals: np.ndarray
@@ -144,25 +135,25 @@ class _Done:
 
 
 @dataclass(frozen=True)
-class _Work:
-    """All that can be done for a window away from the writer. It returns none of the scene."""
+class _WindowTask:
+    """Labels a window, counts its classes and shrinks it for the preview, in parallel."""
 
     label: Callable[[Window], MapTile]
     legend: Legend
     area: GroundArea | None
-    thinning: Subsampler | None
+    subsampler: Subsampler | None
     keeps_rasters: bool
 
-    def __call__(self, window: Window) -> _Done | None:
+    def __call__(self, window: Window) -> _Finished | None:
         made = self.label(window)
         if not made.labels.size:
             return None
         window = made.window or window
-        return _Done(
+        return _Finished(
             window,
             {LABELS: made.labels, **made.layers} if self.keeps_rasters else {},
             count_outcomes(made.labels, self.legend, self.area(window) if self.area else 0.0),
-            self.thinning(window, made.labels, made.pixels) if self.thinning else None,
+            self.subsampler(window, made.labels, made.pixels) if self.subsampler else None,
         )
 
 

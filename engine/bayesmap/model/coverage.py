@@ -1,4 +1,4 @@
-"""Whether a model describes a scene, and if not, why."""
+"""The fit check: whether a model describes a scene, and if not, why."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesmap.bands import Band
+from bayesmap.bands import Band, band_units
 from bayesmap.errors import MisfitError
 from bayesmap.model.packed import Decider
+from bayesmap.model.units import band_means
+from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.scene import Scene, no_valid_pixel
 from bayesmap.theory.gaussian import chi_square_cut
 from bayesmap.theory.spec import ModelSpec
 
 SAMPLE_PIXELS = 10_000
+_PLACES_BEFORE_REFUSING = 64
 _TAIL = 1e-4
 _SHARE_OF_TRAINING = 0.2
 """Clear scenes of the same season kept 78% or more; those that gave useless maps, 10% or less."""
@@ -34,14 +38,18 @@ def coverage(decider: Decider, sample: np.ndarray) -> float:
 
 
 def check_fit(
-    decider: Decider, sample: np.ndarray, name: str, allow_misfit: bool
+    decider: Decider, scene: Scene, threads: int, allow_misfit: bool
 ) -> tuple[float, list[str]]:
     """The coverage and any note on it. A misfit is refused unless the map will show it as such."""
-    spec, covered = decider.spec, coverage(decider, sample)
-    if covered >= _least_coverage(spec):
-        return covered, []
+    spec = decider.spec
+    # A few places may all be cloudy by chance, so more are read before a refusal.
+    for places in (None, _PLACES_BEFORE_REFUSING):
+        if not (sample := sample_pixels(scene, SAMPLE_PIXELS, threads, places)).size:
+            raise no_valid_pixel(scene)
+        if (covered := coverage(decider, sample)) >= _least_coverage(spec):
+            return covered, []
     usual = "" if spec.coverage is None else f", against {spec.coverage:.1%} of its training scene"
-    finding = f"The model does not fit {name}: it covers {covered:.1%} of the pixels{usual}."
+    finding = f"The model does not fit {scene.name}: it covers {covered:.1%} of the pixels{usual}."
     finding += f" {_likely_cause(decider, sample)}"
     if allow_misfit or spec.decision.outlier:
         return covered, [finding]
@@ -59,9 +67,8 @@ def _likely_cause(decider: Decider, sample: np.ndarray) -> str:
     # Much more than is needed to pass, so that a remedy is not named by chance.
     if covered >= 0.7 * (spec.coverage or 0.7):
         return f"{advice} it covers {covered:.1%}."
-    bands = [Band()] if spec.inputs.stored_units or not decider.bands else decider.bands
-    scales, offsets = np.array([(band.scale, band.offset) for band in bands]).T
-    typical, means = np.median(sample, axis=1) * scales + offsets, _band_means(spec)
+    scales, offsets = band_units(decider.bands or [Band()])
+    typical, means = np.median(sample, axis=1) * scales + offsets, band_means(spec)
     seen, expected = np.abs(typical).mean(), np.abs(means).mean()
     sizes = f"Its values are about {seen:.4g} and the model's about {expected:.4g}"
     if not expected / 10 <= seen <= expected * 10:
@@ -81,7 +88,7 @@ def _remedies(decider: Decider, sample: np.ndarray) -> Iterator[tuple[float, str
     spec, count = decider.spec, len(sample)
     if not spec.inputs.stored_units:
         trained = {(band.scale, band.offset) for band in spec.inputs.used_bands}
-        for scale, offset in (*(trained if len(trained) == 1 else ()), *_USUAL_UNITS):
+        for scale, offset in (*trained, *_USUAL_UNITS) if len(trained) == 1 else _USUAL_UNITS:
             rescaled = Decider(spec, [Band(scale=scale, offset=offset)] * count)
             advice = f"The units probably differ: with --scale {scale:g} --offset {offset:g}"
             yield coverage(rescaled, sample), advice
@@ -90,11 +97,3 @@ def _remedies(decider: Decider, sample: np.ndarray) -> Iterator[tuple[float, str
         bands = decider.bands and [decider.bands[at] for at in order]
         advice = "Red and blue are probably swapped: with the first three --bands reversed"
         yield coverage(Decider(spec, bands), sample[order]), advice
-
-
-def _band_means(spec: ModelSpec) -> np.ndarray:
-    """(Gaussians, bands); behind a projection, the nearest pixel to its centre that gives each."""
-    means = np.array([each.mean for each in spec.gaussians])
-    if spec.projection is None:
-        return means
-    return spec.projection.centre + means @ np.linalg.pinv(spec.projection.matrix).T

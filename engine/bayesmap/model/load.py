@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from bayesmap.errors import InputError
@@ -14,10 +13,11 @@ from bayesmap.model.fingerprints import fingerprint
 from bayesmap.model.model import Model
 from bayesmap.model.signatures import detect
 from bayesmap.model.signatures.priors import prior_table_beside
+from bayesmap.storage.inputs import protects_inputs, record_input
+from bayesmap.storage.location import PathLike
 from bayesmap.storage.publish import Publication, check_destination
 from bayesmap.storage.yaml import parse_yaml, read_limited
 from bayesmap.theory.spec import ModelSpec
-from bayesmap.types import PathLike
 
 
 def load_model(path: PathLike, config: PathLike | None = None) -> Model:
@@ -25,7 +25,7 @@ def load_model(path: PathLike, config: PathLike | None = None) -> Model:
 
     `config` is laid over it: a config in YAML, or an ArcGIS file of priors.
     """
-    file = model_path(path)
+    record_input(file := _model_file(path))
     content = read_limited(file, detect.MAX_BYTES)
     imported = detect.read_signatures(content, file)
     spec, notes = imported or (read_model(parse_yaml(content, file)), ())
@@ -37,17 +37,14 @@ def load_model(path: PathLike, config: PathLike | None = None) -> Model:
     return Model(spec, notes)
 
 
-def save_model(
-    model: Model, path: PathLike, overwrite: bool = True, inputs: Iterable[PathLike] = ()
-) -> None:
-    """Write a model file, whole or not at all, and never over one of `inputs`."""
+def save_model(model: Model, path: PathLike, overwrite: bool = True) -> None:
+    """Write a model file, whole or not at all."""
     if not isinstance(model, Model):
         raise InputError(f"Cannot save a {type(model).__name__}. Call save_model(model, path).")
-    inputs = tuple(inputs)
-    check_destination(path, overwrite, inputs)
+    check_destination(path, overwrite)
     *statistics, (file, text) = model_files(model.spec, Path(path)).items()
     replaced = own_statistics(file)
-    with Publication(overwrite, inputs) as publication:
+    with Publication(overwrite) as publication:
         draft = publication.draft(file)
         draft.write_bytes(text)
         for sibling, arrays in statistics:
@@ -56,12 +53,13 @@ def save_model(
         remove_unused_statistics(file, replaced)
 
 
+@protects_inputs
 def convert(
     path: PathLike, output: PathLike, config: PathLike | None = None, overwrite: bool = False
 ) -> Model:
     """Save signatures, or a model with a config laid over it, as a model file."""
     model = load_model(path, config)
-    save_model(model, output, overwrite, filter(None, (model_path(path), config)))
+    save_model(model, output, overwrite)
     return model
 
 
@@ -82,7 +80,7 @@ def model_hash(model: Model) -> str:
     return fingerprint(model.spec)
 
 
-def model_path(path: PathLike) -> Path:
+def _model_file(path: PathLike) -> Path:
     """The file that a path to a model means. GRASS names a signature by its folder."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A {type(path).__name__} is not a model. Give a Model or a file name.")

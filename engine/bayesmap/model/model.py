@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -11,17 +11,20 @@ import numpy as np
 
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
-from bayesmap.model.devices import dtype_of, is_on_gpu
 from bayesmap.model.fingerprints import fingerprint
-from bayesmap.model.storage import PerBand, Storage, hashable
+from bayesmap.names import listing
 from bayesmap.report.display import Displayed
+from bayesmap.scenes.pixelwise import PixelFunction, as_array, as_tuple
 from bayesmap.theory.spec import ModelSpec, Signature
-from bayesmap.types import Floats, is_instance
+from bayesmap.types import Floats, dtype_of, is_on_gpu, is_xarray
 
 if TYPE_CHECKING:
     from bayesmap.model.packed import Decider
-    from bayesmap.model.prediction import Output, Prediction
+    from bayesmap.model.prediction import Output
     from bayesmap.theory.surfaces import Quadric
+
+
+PerBand = float | Sequence[float | None] | None
 
 
 class Model(Displayed):
@@ -41,7 +44,7 @@ class Model(Displayed):
         self._spec, self._notes = spec, tuple(notes)
         # Packing a model costs far more than deciding a few pixels.
         self._decider = lru_cache(4)(self._new_decider)
-        self._prediction = lru_cache(8)(self._new_prediction)
+        self._function = lru_cache(8)(self._new_function)
 
     @property
     def spec(self) -> ModelSpec:
@@ -117,9 +120,7 @@ class Model(Displayed):
         return surface(self._spec, first, second, by_rule)
 
     def decider(self, bands: tuple[Band, ...], device: str = "cpu") -> Decider:
-        """The model packed for a file's pixels, given its used bands; kept for the next file."""
-        if self._spec.inputs.stored_units:
-            bands = (Band(),) * len(bands)
+        """The model packed for pixels in the units of these bands. It is kept for the next call."""
         return self._decider(bands, device)
 
     def to_dict(self) -> dict[str, Any]:
@@ -141,7 +142,7 @@ class Model(Displayed):
 
     def __repr__(self) -> str:
         names = [signature.name for signature in self.classes]
-        listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        listed = listing(names, 8)
         rule = self._spec.decision.rule
         return f"<Model of {len(names)} classes ({listed}) on {len(self.bands)} bands, {rule}>"
 
@@ -159,62 +160,55 @@ class Model(Displayed):
         return fingerprint(self._spec)
 
     def _apply(self, output: Output, pixels: Any, settings: tuple[Any, ...], device: str) -> Any:
-        if self._spec.inputs.stored_units:
-            settings = (settings[0], None, None)
         if type(pixels) is not np.ndarray:
-            if is_instance(pixels, "xarray", "DataArray", "Dataset"):
-                return self._apply_labelled(output, pixels, settings, device)
+            if is_xarray(pixels):
+                return self._apply_to_xarray(output, pixels, settings, device)
             if is_on_gpu(pixels):
                 device = "cuda"
-            elif not is_instance(pixels, "dask.array", "Array"):
-                pixels = _as_numpy(pixels)
-        count, integers = _describe(pixels)
+            else:
+                pixels = as_array(pixels)
+        count, are_integers = _describe(pixels)
         if len(self._spec.inputs.bands) == 1 and len(pixels.shape) == 1 and count != 1:
             pixels, count = pixels[None], 1  # a plain list of values for a one-band model
-        storage = Storage(count, integers, *map(hashable, settings))
-        return self._prediction(output, storage, device).of_stack(pixels)
+        function = self._function(output, device, count, are_integers, *map(as_tuple, settings))
+        return function.of_stack(pixels)
 
-    def _apply_labelled(
+    def _apply_to_xarray(
         self, output: Output, pixels: Any, settings: tuple[Any, ...], device: str
     ) -> Any:
-        from bayesmap.model.labelled import Labelled
+        from bayesmap.scenes.xarray import XarrayBands
 
-        labelled = Labelled.of(pixels, self._spec.inputs)
-        storage = labelled.storage(self._spec.inputs, *map(hashable, settings))
-        return labelled.apply(self._prediction(output, storage, device))
+        inputs, (nodata, *units) = self._spec.inputs, map(as_tuple, settings)
+        array = XarrayBands.of(pixels, len(inputs.bands) == 1, inputs.stored_units)
+        are_integers = tuple(each.is_integer for each in array.metadata)
+        nodata = array.nodata if nodata is None else nodata
+        function = self._function(output, device, array.bands, are_integers, nodata, *units)
+        return array.apply(function, self._spec.legend)
 
-    def _new_prediction(self, output: Output, storage: Storage, device: str) -> Prediction:
-        from bayesmap.model.prediction import Prediction
+    def _new_function(
+        self, output: Output, device: str, bands: Any, are_integers: Any, *settings: Any
+    ) -> PixelFunction:
+        """A plain array gives its number of bands and one flag, which are quicker to look up."""
+        from bayesmap.model.prediction import match_array, prediction
+        from bayesmap.model.units import UnitsCheck
         from bayesmap.options import RunOptions
 
-        rows, bands, nodata = storage.resolve(self._spec.inputs)
-        return Prediction(
-            self._decider(bands, RunOptions(device=device).device),
-            output,
-            None if rows == tuple(range(len(storage.offered))) else rows,
-            nodata if any(value is not None for value in nodata) else None,
-        )
+        if is_plain := isinstance(bands, int):
+            bands, are_integers = (Band(),) * bands, (are_integers,) * bands
+        rows, units, nodata = match_array(self._spec.inputs, bands, are_integers, *settings)
+        decider = self.decider(units, RunOptions(device=device).device)
+        is_all = rows == tuple(range(len(bands)))
+        function = prediction(decider, output, None if is_all else rows, nodata)
+        if is_plain:
+            return function
+        # Attributes outlive arithmetic, or are dropped by it, so they may not describe the values.
+        return replace(function, check=UnitsCheck.of(self._spec, units, nodata))
 
     def _new_decider(self, bands: tuple[Band, ...], device: str) -> Decider:
         # Imported here so that reading, saving and inspecting a model do not wait for Numba.
         from bayesmap.model.packed import Decider
 
-        spec = self._spec
-        if spec.inputs.stored_units and any(band.is_scaled for band in bands):
-            # Here the scale leads back to stored values, from those that xarray has decoded.
-            spec = replace(spec, inputs=replace(spec.inputs, stored_units=False))
-        return Decider(spec, bands, device)
-
-
-def _as_numpy(pixels: Any) -> Any:
-    if isinstance(pixels, np.ma.MaskedArray):
-        return pixels
-    try:
-        if isinstance(pixels, list | tuple) and any(map(np.ma.isMaskedArray, pixels)):
-            return np.ma.stack(pixels)
-        return np.asarray(pixels)
-    except ValueError:
-        raise InputError("The bands differ in shape. Give each the same pixels.") from None
+        return Decider(self._spec, bands, device)
 
 
 def _describe(pixels: Any) -> tuple[int, bool]:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmap.bands import Band
+from bayesmap.devices import require_device
 from bayesmap.errors import InputError
-from bayesmap.model.devices import dtype_of, is_on_gpu, require_device
 from bayesmap.theory.gaussian import chi_square_cut
 from bayesmap.theory.spec import ModelSpec
-from bayesmap.types import Floats
+from bayesmap.types import Floats, dtype_of, is_on_gpu
 from bayesmap_kernels.discriminants.packing import Packing
 from bayesmap_kernels.discriminants.problem import Densities, Rule
 from bayesmap_kernels.pixels import flatten
@@ -142,7 +142,7 @@ class Decider:
 
 
 def _densities(spec: ModelSpec, bands: Sequence[Band] | None) -> Densities:
-    if bands is None or spec.inputs.stored_units:
+    if bands is None:
         bands = [Band()] * len(spec.inputs.used)
     gaussians = spec.gaussians
     # Equal matrices are found by value, so that a hand-written shared covariance is linear too.

@@ -1,151 +1,78 @@
-"""One of a model's outputs, bound to the way that some pixels are stored."""
+"""A model's output as a function of pixels, for the bands and units of one kind of array."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from bayesmap.model.devices import is_on_gpu
+from bayesmap.bands import Band, Inputs, with_units
+from bayesmap.errors import InputError
 from bayesmap.model.packed import Decider
-from bayesmap.theory.spec import ModelSpec
-from bayesmap.types import is_instance
-from bayesmap_kernels.pixels import reads_in_place
+from bayesmap.scenes.pixelwise import PixelFunction
 
 Output = Literal["labels", "posteriors", "discriminants"]
 
-_SLAB_BYTES = 1 << 19
-"""Pixels that must be gathered are copied this much at a time, so that they stay in the cache."""
+_BANDS_FIRST = "Select them first, and put bands on the first axis: np.moveaxis(pixels, -1, 0)."
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A picklable function of pixels, bands first."""
+def match_array(
+    inputs: Inputs,
+    offered: Sequence[Band],
+    are_integers: Sequence[bool],
+    nodata: Any,
+    scale: Any,
+    offset: Any,
+) -> tuple[tuple[int, ...], tuple[Band, ...], tuple[float | None, ...]]:
+    """For each band that the model uses: its position in the array, its units and its nodata.
 
-    decider: Decider
-    output: Output
-    rows: tuple[int, ...] | None
-    """The positions of the used bands, or None if they are all there is, in order."""
-    nodata: tuple[float | None, ...] | None
-    """Per used band."""
-
-    @property
-    def spec(self) -> ModelSpec:
-        return self.decider.spec
-
-    @property
-    def dtype(self) -> np.dtype:
-        if self.output == "labels":
-            return self.spec.label_dtype
-        return np.dtype(np.float32 if self.output == "posteriors" else np.float64)
-
-    @property
-    def class_axis(self) -> tuple[int, ...]:
-        """What comes before the pixels' own axes in the result's shape."""
-        return () if self.output == "labels" else (len(self.spec.classes),)
-
-    @property
-    def fill(self) -> float:
-        return self.spec.nodata if self.output == "labels" else math.nan
-
-    def used(self, bands: Any) -> list[Any]:
-        """Of one item per band, those that the model uses, in its order."""
-        return [bands[row] for row in self.rows or range(len(bands))]
-
-    def of_stack(self, pixels: Any) -> Any:
-        """For one array of every band."""
-        if type(pixels) is np.ndarray:
-            if pixels.nbytes > _SLAB_BYTES and not reads_in_place(pixels):
-                return self.of_planes(*self.used(pixels))
-            return self._compute(pixels, None)
-        if is_on_gpu(pixels):
-            return self._compute(pixels, None)
-        if is_instance(pixels, "dask.array", "Array"):
-            return self._lazily(pixels)
-        if np.ma.isMaskedArray(pixels):
-            return self._masked(pixels)
-        return self.of_stack(np.asarray(pixels))
-
-    def of_planes(self, *planes: Any) -> Any:
-        """For an array per used band. They may differ in type."""
-        if any(is_instance(plane, "dask.array", "Array") for plane in planes):
-            return self._blockwise(self.of_planes, planes, first_axis=1)
-        nodata = self.nodata and tuple(map(_as_stored, self.nodata, planes))
-        stacked = replace(self, rows=None, nodata=nodata)
-        if any(map(np.ma.isMaskedArray, planes)):
-            return stacked._masked(np.ma.stack(planes))
-        if is_on_gpu(planes[0]):
-            return stacked._compute(np.stack(planes), None)  # CuPy takes np.stack over
-        dtype, shape = np.result_type(*planes), planes[0].shape
-        result = np.empty((*self.class_axis, *shape), self.dtype)
-        for slab in _slabs(shape, _SLAB_BYTES // (len(planes) * dtype.itemsize)):
-            pixels = np.array([plane[slab] for plane in planes], dtype)
-            result[(slice(None),) * len(self.class_axis) + slab] = stacked._compute(pixels, None)
-        return result
-
-    def _compute(self, pixels: Any, valid: Any) -> Any:
-        if self.output == "discriminants":
-            return self.decider.discriminants(pixels, valid, nodata=self.nodata, rows=self.rows)
-        layers = () if self.output == "labels" else (self.output,)
-        decided = self.decider.decide(pixels, valid, layers, nodata=self.nodata, rows=self.rows)
-        return decided.layers[self.output] if layers else decided.labels
-
-    def _masked(self, pixels: np.ma.MaskedArray) -> np.ma.MaskedArray:
-        hidden = np.any(self.used(np.ma.getmaskarray(pixels)), axis=0)
-        result = self._compute(np.asarray(pixels), np.asarray(~hidden))
-        missing = result == self.fill if self.output == "labels" else np.isnan(result)
-        return np.ma.MaskedArray(result, missing, fill_value=self.fill)
-
-    def _lazily(self, pixels: Any) -> Any:
-        if pixels.numblocks[0] > 1 and self.rows and len(self.rows) < len(pixels):
-            return self.of_planes(*self.used(pixels))  # so that unused bands are never loaded
-        return self._blockwise(self._of_blocks, [pixels], first_axis=0)
-
-    def _of_blocks(self, blocks: Sequence[Any]) -> Any:
-        """For the chunks of the band axis. Dask would copy them whole to join them, even one."""
-        if len(blocks) == 1:
-            return self.of_stack(blocks[0])
-        return self.of_planes(*self.used([plane for block in blocks for plane in block]))
-
-    def _blockwise(
-        self, function: Callable[..., Any], sources: Sequence[Any], first_axis: int
-    ) -> Any:
-        """A Dask task per chunk of pixels. Axis 0 is the bands, and -1 the classes."""
-        import dask.array as da
-
-        arrays = list(map(da.asanyarray, sources))
-        axes = tuple(range(first_axis, first_axis + arrays[0].ndim))
-        new_axes = dict(zip((-1,), self.class_axis, strict=False))
-        kept = (*new_axes, *(axis for axis in axes if axis))
-        like, empty = arrays[0]._meta, (0,) * len(kept)
-        # A masked array would pass on its fill value, which the result's type may not hold.
-        like = np.ma.empty(0, self.dtype) if np.ma.isMaskedArray(like) else like
-        return da.blockwise(
-            function,
-            kept,
-            *(argument for array in arrays for argument in (array, axes)),
-            new_axes=new_axes,
-            meta=np.empty_like(like, self.dtype, shape=empty),
-            token=f"bayesmap-{self.output}",
-        )
+    Each setting is None, a number, or a tuple with one for each band offered.
+    """
+    rows, count = inputs.match(offered, _BANDS_FIRST), len(offered)
+    nodata = _per_band("nodata", None if nodata == "none" else nodata, count)
+    if inputs.stored_units:
+        scale = offset = None
+    scale, offset = _per_band("scale", scale, count), _per_band("offset", offset, count)
+    bands = with_units(offered, scale, offset)
+    for row, trained in zip(rows, inputs.used_bands, strict=True):
+        has_units = bands[row].is_scaled or (scale[row], offset[row]) != (None, None)
+        if are_integers[row] and trained.is_scaled and not (has_units or inputs.stored_units):
+            raise InputError(
+                "The model was trained on scaled values, but these are integers with no "
+                f"scale. Pass theirs, such as scale={trained.scale:g}, "
+                f"offset={trained.offset:g} (the training scene's)."
+            )
+        if bands[row].scale == 0 or not math.isfinite(bands[row].scale + bands[row].offset):
+            raise InputError("scale and offset must be finite, and scale other than 0.")
+    return rows, tuple(bands[row] for row in rows), tuple(nodata[row] for row in rows)
 
 
-def _as_stored(nodata: float | None, plane: Any) -> float | None:
-    """A float32 band's tag must still match once the band is widened to stack with others."""
-    if nodata is None or plane.dtype.kind != "f":
-        return nodata
-    with np.errstate(over="ignore"):
-        return float(plane.dtype.type(nodata))
+def _per_band(name: str, setting: Any, count: int) -> tuple[Any, ...]:
+    values = setting if isinstance(setting, tuple) else (setting,)
+    if len(values) not in (1, count) or not all(isinstance(v, int | float | None) for v in values):
+        raise InputError(f"{name} cannot be {setting!r}. Give a number, or one per band ({count}).")
+    return values * count if len(values) == 1 else values
 
 
-def _slabs(shape: Sequence[int], size: int) -> Iterator[tuple[Any, ...]]:
-    """Indices that cut an array into pieces of at most `size` values."""
-    if math.prod(shape) <= size:
-        yield ()
-    elif (step := size // math.prod(shape[1:])) > 0:
-        yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
-    else:
-        yield from ((index, *rest) for index in range(shape[0]) for rest in _slabs(shape[1:], size))
+def prediction(
+    decider: Decider, output: Output, rows: tuple[int, ...] | None, nodata: tuple[float | None, ...]
+) -> PixelFunction:
+    spec, compute = decider.spec, partial(_predict, decider, output)
+    markers = nodata if any(value is not None for value in nodata) else None
+    if output == "labels":
+        return PixelFunction(output, compute, spec.label_dtype, spec.nodata, (), rows, markers)
+    dtype = np.dtype(np.float32 if output == "posteriors" else np.float64)
+    return PixelFunction(output, compute, dtype, math.nan, (len(spec.classes),), rows, markers)
+
+
+def _predict(
+    decider: Decider, output: Output, pixels: Any, valid: Any, nodata: Any, rows: Any
+) -> Any:
+    if output == "discriminants":
+        return decider.discriminants(pixels, valid, nodata=nodata, rows=rows)
+    layers = () if output == "labels" else (output,)
+    decided = decider.decide(pixels, valid, layers, nodata=nodata, rows=rows)
+    return decided.layers[output] if layers else decided.labels

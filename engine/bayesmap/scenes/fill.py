@@ -11,21 +11,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar, copy_context
 from functools import wraps
 from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.errors import BayesmapError
 from bayesmap.scenes.raster.blocks import sampling_reads
-from bayesmap.scenes.sampling import WHOLE_BELOW_BYTES
-
-if TYPE_CHECKING:
-    from bayesmap.scenes.stack import Scene
-
+from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.scene import Scene
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+WHOLE_BELOW_BYTES = 16 << 20
 RUN = 8
 """Pixels in a row along the edge that mark a value as fill."""
 TELLING_BANDS = 3
@@ -59,17 +57,19 @@ def rechecking_fill(task: Callable[Arguments, Result]) -> Callable[Arguments, Re
     return run
 
 
-def watch_edges(scene: Scene, window: Window, pixels: np.ndarray) -> None:
+def watch_edges(
+    scene: Scene, suspects: Sequence[float], window: Window, pixels: np.ndarray
+) -> None:
     (top, bottom), (left, right) = window.toranges()
     sides = pixels[:, 0], pixels[:, -1], pixels[:, :, 0], pixels[:, :, -1]
     are_edges = top == 0, bottom == scene.grid.height, left == 0, right == scene.grid.width
-    if _runs(compress(sides, are_edges), scene.suspects):
+    if _runs(compress(sides, are_edges), suspects):
         raise LateFillError(scene.name)
 
 
-def watch_pixels(scene: Scene, pixels: np.ndarray) -> None:
+def watch_pixels(scene: Scene, suspects: Sequence[float], pixels: np.ndarray) -> None:
     """For work that may never reach the edge: any of its (bands, n) pixels could be fill."""
-    if any((pixels == value).all(axis=0).any() for value in scene.suspects):
+    if any((pixels == value).all(axis=0).any() for value in suspects):
         raise LateFillError(scene.name)
 
 
@@ -86,7 +86,7 @@ def find_fill(scene: Scene) -> Fill:
         found = _runs(_edges(scene, per_side=2 if is_partial else None), candidates)
     suspects = [value for value in candidates if is_partial and value not in found]
     if found and len(scene.bands) < TELLING_BANDS:
-        sample = scene.sample(1 << 16)
+        sample = sample_pixels(scene, 1 << 16)
         found = [value for value in found if _stands_apart(sample, value)]
     return Fill(tuple(found), tuple(suspects))
 

@@ -1,30 +1,33 @@
-"""What a SCENE argument has to offer, before any band is chosen."""
+"""The bands that a source holds and where each is stored, before any is chosen or read."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesmap.bands import Band
+from bayesmap.scenes.raster.base import Raster
+from bayesmap.storage.location import Location
 
 
 @dataclass(frozen=True)
-class BandFile:
-    """Where a band is stored."""
+class StoredBand:
+    """A band, and the raster that stores it."""
 
     band: Band
-    path: str
+    source: Location | Raster
     index: int = 1
     nodata: float | None = None
     """From the product's metadata, for a file with no tag of its own."""
 
 
 @dataclass(frozen=True)
-class Flags:
+class FlagBand:
     """A band that marks pixels to leave out: those with these values or bits, or else not 0."""
 
-    path: str
+    source: Location | Raster
     index: int = 1
     values: tuple[float, ...] = ()
     bits: int = 0
@@ -34,17 +37,26 @@ class Flags:
             return flags.astype(np.uint16, copy=False) & self.bits == 0
         if len(self.values) > 16:
             return ~np.isin(flags, self.values)
+        if not self.values:
+            return flags == 0
         kept = np.ones(flags.shape, bool)
-        for value in self.values or ():
+        for value in self.values:
             kept &= flags != (int(value) if value % 1 == 0 else value)
-        return kept if self.values else flags == 0
+        return kept
 
 
 @dataclass(frozen=True)
 class Manifest:
-    bands: tuple[BandFile, ...]
+    """The bands of a file, a product or an array."""
+
+    bands: tuple[StoredBand, ...]
     default: tuple[int, ...]
     """The positions of the bands used unless others are asked for."""
-    clouds: Flags | None = None
+    clouds: FlagBand | None = None
     is_product: bool = False
     notes: tuple[str, ...] = ()
+
+    def with_bands(self, bands: Sequence[Band]) -> Manifest:
+        """The same bands under other names or units."""
+        pairs = zip(self.bands, bands, strict=True)
+        return replace(self, bands=tuple(replace(each, band=band) for each, band in pairs))

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from bayesmap.errors import EmptyError, InputError
 from bayesmap.grid import Grid
-from bayesmap.scenes.manifest import Flags
+from bayesmap.scenes.manifest import FlagBand
 from bayesmap.scenes.raster.placement import Placement
 
 
@@ -31,7 +31,7 @@ class FlagMask:
     """A cloud band or a user's mask. It leaves nothing out beyond its own extent."""
 
     placement: Placement
-    flags: Flags
+    flags: FlagBand
 
     def __call__(self, window: Window) -> np.ndarray:
         dtype = self.placement.raster.dtypes[self.flags.index - 1]
@@ -73,10 +73,10 @@ class Clip:
     notes: tuple[str, ...] = ()
 
 
-def clip_grid(grid: Grid, clip: str | tuple[float, ...]) -> Clip:
-    """Pixels are inside if their centres are."""
-    if isinstance(clip, str):
-        return _clip_to_file(grid, clip)
+def clip_grid(grid: Grid, clip: Any) -> Clip:
+    """For a box, a file of polygons or a GeoDataFrame. A pixel is inside if its centre is."""
+    if not isinstance(clip, tuple):
+        return _clip_to_polygons(grid, clip)
     left, bottom, right, top = clip
     cols, rows = grid.to_pixels([left, right, right, left], [bottom, bottom, top, top])
     label = f"The box {','.join(f'{side:.10g}' for side in clip)}"
@@ -88,18 +88,19 @@ def clip_grid(grid: Grid, clip: str | tuple[float, ...]) -> Clip:
     return Clip(window, _outline([shapely.Polygon(zip(cols, rows, strict=True))], window))
 
 
-def _clip_to_file(grid: Grid, path: str) -> Clip:
+def _clip_to_polygons(grid: Grid, source: Any) -> Clip:
     import shapely
 
     from bayesmap.vectors.read import read_vectors
 
-    vectors = read_vectors(path).in_pixels(grid)
+    vectors = read_vectors(source).in_pixels(grid)
+    name = vectors.table.name
     polygons = vectors.geometries[shapely.get_dimensions(vectors.geometries) == 2]
     if not len(polygons):
-        raise InputError(f"{path} has no polygons to clip to.")
+        raise InputError(f"{name} has no polygons to clip to.")
     polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
     bounds = shapely.total_bounds(polygons) if len(polygons) else (-1, -1, -1, -1)
-    window = _window(grid, tuple(bounds), path)
+    window = _window(grid, tuple(bounds), name)
     return Clip(window, _outline(polygons, window), tuple(vectors.notes))
 
 

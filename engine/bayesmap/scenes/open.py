@@ -1,34 +1,33 @@
-"""From a SCENE argument and its options to a scene."""
+"""Opening any source as a scene: choosing its bands, and applying the options for reading it."""
 
 from __future__ import annotations
 
 import math
-import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
-from bayesmap.bands import Inputs, find_bands
-from bayesmap.errors import InputError, redact
+from bayesmap.bands import Inputs, find_bands, with_units
+from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.options import SceneOptions
 from bayesmap.scenes.fill import TELLING_BANDS, find_fill
-from bayesmap.scenes.manifest import BandFile, Flags, Manifest
+from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand
 from bayesmap.scenes.masks import Clip, FlagMask, clip_grid
 from bayesmap.scenes.products.plain import with_tags
-from bayesmap.scenes.raster.alpha import mask_alpha, without_alpha
+from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.channels import Channel, common_grid, stored_nodata
-from bayesmap.scenes.raster.file import Raster
+from bayesmap.scenes.raster.file import FileRaster
 from bayesmap.scenes.raster.placement import Placement
-from bayesmap.scenes.sources import SceneSource, read_manifest, scene_name
-from bayesmap.scenes.stack import Scene
-from bayesmap.storage.folders import plain_name
-from bayesmap.storage.gdal import is_remote
+from bayesmap.scenes.scene import SceneSource
+from bayesmap.scenes.sources import is_array, read_manifest, scene_name
+from bayesmap.scenes.stack import Stack
+from bayesmap.storage.location import Location, is_path
 
 MAX_SIDE = 1 << 22
 """Pixels along a side that --resolution may ask for."""
+_NO_OPTIONS = SceneOptions()
 _POLYGON_FILES = (".shp", ".geojson", ".kml", ".kmz", ".fgb")
 
 
@@ -36,98 +35,137 @@ def open_scene(
     source: SceneSource,
     options: SceneOptions | None = None,
     inputs: Inputs | None = None,
+    *,
     finds_fill: bool = True,
-) -> Scene:
-    """With a model's inputs, the scene's bands are the ones that the model uses, in its order."""
-    options = options or SceneOptions()
-    with _opening() as files:
-        offer = read_manifest(source, files.open, options.resolution)
-        chosen, used = _choose(offer, options, inputs)
-        offer = _calibrated(offer, chosen, used, options, files)
-        grid, clip, notes = _lay_out([files.open(offer.bands[at].path) for at in chosen], options)
-        channels = {at: files.channel(offer.bands[at], grid, options.nodata) for at in chosen}
-        _check_nodata(options.nodata, [channels[at] for at in used])
-        masks = [files.mask(flags, grid) for flags in _flags(offer, options, files)]
-        scene = Scene(
+    flatten: bool = False,
+) -> Stack:
+    """Open files, a product, a dataset, a STAC item or an array. Use the result in a `with` block.
+
+    With a model's `inputs`, the scene's bands are the ones that the model uses, in its order.
+    `flatten` allows an array to have further axes, such as time, and stacks them as more rows.
+    """
+    options, stored_units = options or _NO_OPTIONS, bool(inputs and inputs.stored_units)
+    with _opening() as rasters:
+        manifest = rasters.manifest(source, options.resolution, stored_units, flatten)
+        chosen, used = _choose(manifest, options, inputs)
+        if not stored_units:
+            manifest = _in_physical_units(manifest, chosen, used, options, rasters)
+        grid, clip, notes = _lay_out(
+            [rasters.open(manifest.bands[at].source) for at in chosen], options
+        )
+        channels = tuple(rasters.channel(manifest.bands[at], grid, options.nodata) for at in used)
+        _check_nodata(options.nodata, channels)
+        masks = [rasters.mask(band, grid) for band in _flag_bands(manifest, options, rasters)]
+        scene = Stack(
             scene_name(source),
             grid,
-            tuple(channels[at] for at in used),
-            tuple(file.band for file in offer.bands),
-            used,
-            files.rasters,
-            notes=(*offer.notes, *notes, *_cloud_notes(offer, options)),
+            channels,
+            Inputs(tuple(each.band for each in manifest.bands), used),
+            rasters.opened,
+            notes=(*manifest.notes, *notes, *_cloud_notes(manifest, options)),
         )
-        if finds_fill and options.nodata is None and _may_hide_fill(scene, offer):
-            scene = _with_fill(scene, _spare_channels(scene, offer, files))
+        if finds_fill and options.nodata is None and _may_hide_fill(scene, manifest):
+            scene = _with_fill(scene, _spare_channels(scene, manifest, rasters))
         return replace(scene, masks=tuple(masks), outline=clip.outline)
 
 
-def open_aligned(path: str | os.PathLike[str], grid: Grid, count: int | None = None) -> Scene:
+def open_aligned(source: SceneSource, grid: Grid, count: int | None = None) -> Stack:
     """Another raster on this grid, by nearest neighbour. Pixels beyond its extent are invalid.
 
-    `count` is the number of bands expected, if it is known.
+    A raster with exactly `count` bands has no alpha mask among them, whatever its tags say.
     """
-    with _opening() as files:
-        offer = read_manifest(path, lambda name: without_alpha(files.open(name), count))
-        channels = tuple(files.channel(offer.bands[at], grid) for at in offer.default)
-        bands = tuple(file.band for file in offer.bands)
-        notes = []
+    with _opening(count) as rasters:
+        manifest = rasters.manifest(source, flatten=True)
+        channels = tuple(rasters.channel(manifest.bands[at], grid) for at in manifest.default)
+        inputs, notes = Inputs(tuple(each.band for each in manifest.bands), manifest.default), []
         if channels[0].placement.mapping is None:
-            notes.append(f"{plain_name(os.fspath(path))} was reprojected by nearest neighbour.")
-        name = scene_name(path)
-        return Scene(name, grid, channels, bands, offer.default, files.rasters, notes=tuple(notes))
+            notes.append(
+                f"{_short_name(manifest.bands[0].source)} was reprojected by nearest neighbour."
+            )
+        return Stack(scene_name(source), grid, channels, inputs, rasters.opened, notes=tuple(notes))
 
 
-class _Files:
+class _Rasters:
     """The rasters of one scene, each opened and placed once."""
 
-    def __init__(self) -> None:
-        self._rasters: dict[str, Raster] = {}
+    def __init__(self, count_without_alpha: int | None) -> None:
+        self._count_without_alpha = count_without_alpha
+        self._files: dict[Location, FileRaster] = {}
+        self._opened: dict[Raster, None] = {}
         self._placements: dict[Raster, Placement] = {}
 
     @property
-    def rasters(self) -> tuple[Raster, ...]:
-        return tuple(self._rasters.values())
+    def opened(self) -> tuple[Raster, ...]:
+        return tuple(self._opened)
 
-    def open(self, path: str) -> Raster:
-        if path not in self._rasters:
-            self._rasters[path] = Raster(path)
-        return self._rasters[path]
+    def manifest(
+        self,
+        source: Any,
+        resolution: float | None = None,
+        stored_units: bool = False,
+        flatten: bool = False,
+    ) -> Manifest:
+        if is_array(source):
+            from bayesmap.scenes.arrays import read_array
 
-    def place(self, path: str, grid: Grid) -> Placement:
-        raster = self.open(path)
+            return read_array(source, stored_units, flatten)
+        manifest = read_manifest(source, self.open_file, resolution)
+        if not stored_units:
+            return manifest
+        return manifest.with_bands(with_units([each.band for each in manifest.bands], [1], [0]))
+
+    def open_file(self, location: Location) -> FileRaster:
+        if location not in self._files:
+            self._files[location] = raster = FileRaster(location)
+            self._opened[raster] = None
+            if raster.count == self._count_without_alpha:
+                raster.alpha = None
+        return self._files[location]
+
+    def open(self, source: Location | Raster) -> Raster:
+        raster = self.open_file(source) if isinstance(source, Location) else source
+        self._opened[raster] = None
+        return raster
+
+    def place(self, source: Location | Raster, grid: Grid) -> Placement:
+        raster = self.open(source)
         if raster not in self._placements:
             self._placements[raster] = Placement.of(raster, grid)
         return self._placements[raster]
 
-    def channel(self, file: BandFile, grid: Grid, override: float | str | None = None) -> Channel:
+    def channel(self, band: StoredBand, grid: Grid, override: float | str | None = None) -> Channel:
         """`override` takes the place of whatever nodata is declared."""
-        raster, at = self.open(file.path), file.index - 1
-        declared = (override, raster.nodata[at], file.nodata)
+        placement = self.place(band.source, grid)
+        raster, at = placement.raster, band.index - 1
+        if at >= len(raster.dtypes):
+            raise InputError(
+                f"{raster.name} has {len(raster.dtypes)} bands, so no band {band.index}."
+            )
+        declared = (override, raster.nodata[at], band.nodata)
         value = next((value for value in declared if value is not None), None)
         nodata = stored_nodata(None if isinstance(value, str) else value, raster.dtypes[at])
         mask = None if override is not None and raster.masks_are_nodata[at] else raster.masks[at]
-        placement = self.place(file.path, grid)
-        return Channel(file.band, placement, file.index, nodata, mask_alpha(raster), mask)
+        return Channel(band.band, placement, band.index, nodata, mask)
 
-    def mask(self, flags: Flags, grid: Grid) -> FlagMask:
-        placement = self.place(flags.path, grid)
+    def mask(self, flags: FlagBand, grid: Grid) -> FlagMask:
+        placement = self.place(flags.source, grid)
         whole = grid
         while whole.whole:
             whole = whole.whole[0]
         spans = zip(Placement.of(placement.raster, whole).covered(), whole.shape, strict=True)
         if any(last < 0 or first >= size for (first, last), size in spans):
-            raise InputError(f"The mask {flags.path} does not overlap the scene.")
+            raise InputError(f"The mask {placement.raster.name} does not overlap the scene.")
         return FlagMask(placement, flags)
 
 
 @contextmanager
-def _opening() -> Iterator[_Files]:
-    files = _Files()
+def _opening(count_without_alpha: int | None = None) -> Iterator[_Rasters]:
+    """Closes what was opened if the scene is refused."""
+    rasters = _Rasters(count_without_alpha)
     try:
-        yield files
+        yield rasters
     except BaseException as error:
-        for raster in files.rasters:
+        for raster in rasters.opened:
             raster.close()
         if isinstance(error, OSError):
             raise InputError(f"Cannot open {error.filename}: {error.strerror}.") from None
@@ -135,11 +173,11 @@ def _opening() -> Iterator[_Files]:
 
 
 def _choose(
-    offer: Manifest, options: SceneOptions, inputs: Inputs | None
+    manifest: Manifest, options: SceneOptions, inputs: Inputs | None
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The positions of the scene's bands, which decide its grid, and of those that are read."""
-    bands = [file.band for file in offer.bands]
-    chosen = find_bands(bands, options.bands) if options.bands else offer.default
+    bands = [file.band for file in manifest.bands]
+    chosen = find_bands(bands, options.bands) if options.bands else manifest.default
     if not chosen:
         raise InputError("The scene has no image bands. Choose its variables with --bands.")
     if inputs is None:
@@ -153,36 +191,28 @@ def _choose(
     return used, used
 
 
-def _calibrated(
-    offer: Manifest,
+def _in_physical_units(
+    manifest: Manifest,
     chosen: Sequence[int],
     used: Sequence[int],
     options: SceneOptions,
-    files: _Files,
+    rasters: _Rasters,
 ) -> Manifest:
-    """With the scale and offset of the tags, and then of the options."""
-    entries = list(offer.bands)
-    for at in chosen if offer.is_product else ():
-        entries[at] = with_tags(entries[at], files.open(entries[at].path))
-    for key, values in (("scale", options.scale), ("offset", options.offset)):
-        if values is None:
-            continue
-        values = values * len(entries) if len(values) == 1 else values
-        lists = (chosen, range(len(entries)), used)
-        targets = next((places for places in lists if len(places) == len(values)), None)
-        if targets is None:
-            raise InputError(f"--{key} has {len(values)} values. Give 1, or {len(chosen)}.", (key,))
-        for at, value in zip(targets, values, strict=True):
-            band = entries[at].band
-            band = replace(band, scale=value) if key == "scale" else replace(band, offset=value)
-            entries[at] = replace(entries[at], band=band)
-    return replace(offer, bands=tuple(entries))
+    """With the scale and offset of a product's files, and then those of the options."""
+    bands = [each.band for each in manifest.bands]
+    for at in chosen:
+        if isinstance(source := manifest.bands[at].source, Location):
+            bands[at] = with_tags(manifest.bands[at], rasters.open_file(source)).band
+    everything = range(len(bands))
+    return manifest.with_bands(
+        with_units(bands, options.scale, options.offset, chosen, everything, used)
+    )
 
 
 def _lay_out(rasters: Sequence[Raster], options: SceneOptions) -> tuple[Grid, Clip, list[str]]:
     rasters = list(dict.fromkeys(rasters))
     grid, notes = common_grid(rasters), []
-    if not all(Placement.of(raster, grid).is_identity for raster in rasters):
+    if len(rasters) > 1 and not all(Placement.of(raster, grid).is_identity for raster in rasters):
         notes.append(
             "The bands were aligned by nearest neighbour on the finest grid, over their "
             f"intersection: {grid.width}×{grid.height} pixels."
@@ -219,64 +249,71 @@ def _check_nodata(value: float | str | None, channels: Sequence[Channel]) -> Non
         )
 
 
-def _flags(offer: Manifest, options: SceneOptions, files: _Files) -> list[Flags]:
-    flags = [offer.clouds] if offer.clouds and not options.keep_clouds else []
+def _flag_bands(manifest: Manifest, options: SceneOptions, rasters: _Rasters) -> list[FlagBand]:
+    """The product's cloud band, and the bands of --mask."""
+    flags = [manifest.clouds] if manifest.clouds and not options.keep_clouds else []
     if options.mask is None:
         if options.mask_values:
             raise InputError("--mask-values needs --mask, the raster that holds them.")
         return flags
-    path, band = _split_band(options.mask)
-    if path.lower().endswith(_POLYGON_FILES):
-        raise InputError(f"--mask takes a raster, not {path}. For polygons to keep, use --clip.")
-    mask = read_manifest(path, files.open)
+    source: Any = options.mask
+    band = None
+    if is_path(source):
+        source = Location.parse(source, with_part=True)
+        if source.ends_with(*_POLYGON_FILES):
+            raise InputError(
+                f"--mask takes a raster, not {source}. For polygons to keep, use --clip."
+            )
+        if not source.driver:
+            source, band = source.file, source.part
+    mask = rasters.manifest(source)
     if band is None and len(mask.bands) > 1:
-        raise InputError(f"The mask {path} has {len(mask.bands)} bands. Choose one, as in FILE:1.")
-    positions = find_bands([file.band for file in mask.bands], [band or "1"])
-    chosen = (mask.bands[at] for at in positions)
-    return flags + [Flags(file.path, file.index, options.mask_values or ()) for file in chosen]
+        name = _short_name(mask.bands[0].source)
+        raise InputError(f"The mask {name} has {len(mask.bands)} bands. Choose one, as in FILE:1.")
+    chosen = (
+        mask.bands[at] for at in find_bands([each.band for each in mask.bands], [band or "1"])
+    )
+    return flags + [FlagBand(each.source, each.index, options.mask_values or ()) for each in chosen]
 
 
-def _split_band(mask: str) -> tuple[str, str | None]:
-    """FILE[:BAND], where the file's own name may hold a colon."""
-    parts = re.fullmatch(r"(.{2,}):([^:/\\]+)", mask)
-    if not parts or Path(mask).exists() or parts[1].endswith('"'):
-        return mask, None
-    return (mask, None) if is_remote(mask) and "?" in mask else (parts[1], parts[2])
+def _short_name(source: Location | Raster) -> str:
+    return source.location.name if isinstance(source, FileRaster) else source.name
 
 
-def _cloud_notes(offer: Manifest, options: SceneOptions) -> list[str]:
-    if not offer.is_product or options.keep_clouds:
+def _cloud_notes(manifest: Manifest, options: SceneOptions) -> list[str]:
+    if not manifest.is_product or options.keep_clouds:
         return []
-    if offer.clouds is None:
+    if manifest.clouds is None:
         return ["The product has no SCL or QA_PIXEL band, so clouds are not masked."]
-    name = redact(plain_name(offer.clouds.path))
+    name = _short_name(manifest.clouds.source)
     return [f"Clouds and shadows are masked from {name}; --keep-clouds keeps them."]
 
 
-def _may_hide_fill(scene: Scene, offer: Manifest) -> bool:
+def _may_hide_fill(scene: Stack, manifest: Manifest) -> bool:
     """Only a georeferenced scene that says nothing of its missing pixels."""
-    for channel, position in zip(scene.channels, scene.positions, strict=True):
+    for channel, position in zip(scene.channels, scene.inputs.used, strict=True):
         raster, at = channel.placement.raster, channel.index - 1
-        is_tagged = raster.nodata[at] is not None or offer.bands[position].nodata is not None
-        if is_tagged or raster.masks[at] or channel.alpha:
+        is_tagged = raster.nodata[at] is not None or manifest.bands[position].nodata is not None
+        if is_tagged or raster.masks[at] or raster.alpha:
             return False
     return scene.grid.is_georeferenced
 
 
-def _spare_channels(scene: Scene, offer: Manifest, files: _Files) -> tuple[Channel, ...]:
+def _spare_channels(scene: Stack, manifest: Manifest, rasters: _Rasters) -> tuple[Channel, ...]:
     """Unused bands that bring the number up to where fill can be told by them."""
-    opened = {raster.path for raster in files.rasters}
     spare = [
         file
-        for at, file in enumerate(offer.bands)
-        if at in offer.default and at not in scene.positions and file.path in opened
+        for at, file in enumerate(manifest.bands)
+        if at in manifest.default
+        and at not in scene.inputs.used
+        and isinstance(file.source, Raster)
     ]
     missing = max(TELLING_BANDS - len(scene.channels), 0)
-    channels = (files.channel(file, scene.grid) for file in spare[:missing])
+    channels = (rasters.channel(file, scene.grid) for file in spare[:missing])
     return tuple(channel for channel in channels if channel.dtype == scene.dtype)
 
 
-def _with_fill(scene: Scene, spare: tuple[Channel, ...]) -> Scene:
+def _with_fill(scene: Stack, spare: tuple[Channel, ...]) -> Stack:
     fill, suspects = find_fill(replace(scene, channels=scene.channels + spare))
     if spare and not fill:  # the other bands may be flags, which hold something else there
         (fill, suspects), spare = find_fill(scene), ()

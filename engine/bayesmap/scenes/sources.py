@@ -1,90 +1,119 @@
-"""What a SCENE argument names: its kind, its name, and whether its files have changed."""
+"""Telling what kind of source a scene comes from, and what to call it."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from rasterio.io import DatasetReader, DatasetReaderBase
+
 from bayesmap.errors import InputError
 from bayesmap.scenes.manifest import Manifest
 from bayesmap.scenes.products import landsat, sentinel2
-from bayesmap.scenes.products.plain import read_stack
-from bayesmap.scenes.products.stac import read_stac
-from bayesmap.scenes.raster.file import Raster
+from bayesmap.scenes.products.plain import OpenRaster, read_stack
+from bayesmap.scenes.products.stac import read_pystac, read_stac
+from bayesmap.scenes.raster.file import DatasetRaster
 from bayesmap.sensors import band_token, is_sensor_band
-from bayesmap.storage.folders import ARCHIVES, Folder, plain_name
-from bayesmap.storage.gdal import is_remote
+from bayesmap.storage.folders import ARCHIVES, Folder
+from bayesmap.storage.location import Location, is_path
+from bayesmap.types import is_instance
 
-SceneSource = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _RASTER = re.compile(r"\.(?:g?tiff?|jp2|img|vrt|png|jpe?g|nc|h5)$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(?:\.SAFE)?(?:\.tar)?(?:\.[a-z][a-z\d]{0,6})?$", re.IGNORECASE)
-_UNQUOTED = re.compile(r'^(NETCDF|HDF5):([^":]+):', re.IGNORECASE)
-"""What is left of NETCDF:"scene.nc":red once a shell has taken the quotes."""
 
 
-def paths_of(source: SceneSource) -> list[str]:
+def is_array(source: Any) -> bool:
+    """Whether a source is taken as pixels, and not as something that names files."""
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    return not (_is_file(first) or is_instance(source, "pystac", "Item"))
+
+
+def _is_file(source: Any) -> bool:
+    return is_path(source) or isinstance(source, Location | DatasetReaderBase)
+
+
+def locations_of(source: Any) -> list[Location]:
+    """Of one file or a list of them. An open dataset gives its name."""
     given: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
-    if not given or not all(isinstance(path, str | os.PathLike) for path in given):
-        raise InputError(f"A scene is a file name or a list of them, not {type(source).__name__}.")
-    paths = [os.fspath(path) for path in given]
-    if not all(path and "\0" not in path for path in paths):
-        raise InputError("A scene's file name is empty or holds a null character.")
-    return [_UNQUOTED.sub(r'\1:"\2":', path) for path in paths]
+    if not all(map(_is_file, given)):
+        raise InputError("A list must hold only files, or only arrays. Give one kind.")
+    names = (each.name if isinstance(each, DatasetReaderBase) else each for each in given)
+    return [each if isinstance(each, Location) else Location.parse(each) for each in names]
 
 
 def read_manifest(
-    source: SceneSource, open_raster: Callable[[str], Raster], resolution: float | None = None
+    source: Any, open_raster: OpenRaster, resolution: float | None = None
 ) -> Manifest:
-    paths = paths_of(source)
-    if len(paths) > 1:
-        if product := next(filter(_is_product, paths), None):
+    """The bands of any source but an array."""
+    if is_instance(source, "pystac", "Item"):
+        return read_pystac(source)
+    given = source if isinstance(source, list | tuple) else [source]
+    locations = locations_of(source)
+    if len(locations) > 1:
+        if product := next(filter(_is_product, locations), None):
             raise InputError(f"{product} is a whole scene. Give it alone, or use `bayesmap run`.")
-        return read_stack(paths, open_raster)
-    if is_item(paths[0]):
-        return read_stac(paths[0])
-    if folder := product_folder(paths[0]):
-        return _read_folder(folder, open_raster, resolution)
-    return read_stack(paths, open_raster)
+    elif not isinstance(given[0], DatasetReaderBase):
+        if is_item(locations[0]):
+            return read_stac(locations[0])
+        if folder := product_folder(locations[0]):
+            return _read_folder(folder, open_raster, resolution)
+    rasters = [
+        DatasetRaster(each) if _is_only_a_handle(each, location) else open_raster(location)
+        for each, location in zip(given, locations, strict=True)
+    ]
+    return read_stack(rasters, open_raster)
 
 
-def is_item(path: str) -> bool:
-    name = plain_name(path).lower()
-    is_json = name.endswith((".json", ".geojson")) and not is_metadata(path)
-    return is_json or (is_remote(path) and "/items/" in path and not _RASTER.search(name))
+def _is_only_a_handle(source: Any, location: Location) -> bool:
+    """Whether opening a dataset's name again might give other pixels. If not, threads can each."""
+    if not isinstance(source, DatasetReaderBase):
+        return False
+    if source.closed:
+        raise InputError(
+            f"The dataset {location} is closed. Give it while it is open, or its name."
+        )
+    is_file = location.is_local and Path(location.path).is_file()
+    return not (type(source) is DatasetReader and is_file and not source.options)
+
+
+def is_item(location: Location) -> bool:
+    """Whether the name is that of a STAC item."""
+    if location.ends_with(".json", ".geojson"):
+        return not is_metadata(location.name)
+    return location.is_remote and "/items/" in location.path and not _RASTER.search(location.name)
 
 
 def is_metadata(name: str) -> bool:
     return bool(sentinel2.METADATA.search(name) or landsat.METADATA.search(name))
 
 
-def _is_product(path: str) -> bool:
-    return is_item(path) or path.lower().endswith(tuple(ARCHIVES)) or Path(path).is_dir()
+def _is_product(location: Location) -> bool:
+    return is_item(location) or location.ends_with(*ARCHIVES) or Path(location.text).is_dir()
 
 
-def product_folder(path: str) -> Folder | None:
-    """A product's metadata file stands for the product."""
-    if not (is_metadata(path) and Path(path).is_file()):
-        return Folder.at(path)
-    folder, prefix = Folder.at(str(Path(path).parent)), Path(path).name.rpartition("MT")[0]
+def product_folder(location: Location) -> Folder | None:
+    """The files of a folder or an archive; or of the product whose metadata file this is."""
+    path = Path(location.path)
+    if not (is_metadata(location.path) and path.is_file()):
+        return Folder.at(location)
+    folder, prefix = Folder.at(Location(str(path.parent))), path.name.rpartition("MT")[0]
     return folder and Folder(
-        path, folder.root, tuple(name for name in folder.names if name.startswith(prefix))
+        location, folder.root, tuple(name for name in folder.names if name.startswith(prefix))
     )
 
 
-def _read_folder(
-    folder: Folder, open_raster: Callable[[str], Raster], resolution: float | None
-) -> Manifest:
+def _read_folder(folder: Folder, open_raster: OpenRaster, resolution: float | None) -> Manifest:
     products = {name.rpartition(".")[0]: name for name in folder.names if is_metadata(name)}
     if len(products) > 1:
         raise InputError(
             f"{folder.source} holds {len(products)} products. Give one, or use `bayesmap run`."
         )
-    for metadata in products.values():
+    if metadata := next(iter(products.values()), None):
         if landsat.METADATA.search(metadata):
             return landsat.read_landsat(folder, metadata)
         return sentinel2.read_sentinel2(folder, metadata, resolution)
@@ -92,27 +121,31 @@ def _read_folder(
     tokens = [band_token(Path(name).stem) for name in rasters]
     are_bands = all(map(is_sensor_band, tokens)) and len(set(tokens)) == len(tokens)
     if rasters and (len(rasters) == 1 or are_bands):
-        order = sorted(rasters, key=lambda name: _natural(band_token(Path(name).stem) or ""))
-        return read_stack([folder.path(name) for name in order], open_raster)
+        order = sorted(rasters, key=lambda name: _band_order(band_token(Path(name).stem) or ""))
+        return read_stack([open_raster(folder / name) for name in order], open_raster)
     if not rasters:
         with suppress(InputError):  # some formats, such as Zarr, are folders
-            return read_stack([folder.source], open_raster)
+            return read_stack([open_raster(folder.source)], open_raster)
     raise InputError(
         f"{folder.source} is not a product: it has no MTD_MSIL*.xml (Sentinel-2) or *_MTL.txt "
         f"(Landsat). Name the files to stack, or use `bayesmap run` for many scenes."
     )
 
 
-def _natural(token: str) -> tuple[int, str]:
+def _band_order(token: str) -> tuple[int, str]:
     return int(re.sub(r"\D", "", token) or 0), token[-1:]
 
 
-def scene_name(source: SceneSource) -> str:
+def scene_name(source: Any) -> str:
     """The name without its extension; for band files, their common prefix."""
-    paths = [container(path) for path in paths_of(source)]
-    names = [unquote(plain_name(path)) if is_remote(path) else plain_name(path) for path in paths]
-    if len(paths) == 1 and sentinel2.METADATA.search(paths[0]):
-        return scene_name(str(Path(paths[0]).parent))
+    if is_array(source):
+        return "<array>"
+    if is_instance(source, "pystac", "Item"):
+        return source.id
+    files = locations_of(source)
+    if len(files) == 1 and sentinel2.METADATA.search(files[0].path):
+        return scene_name(Path(files[0].path).parent)
+    names = [unquote(file.name) if file.is_remote else file.name for file in files]
     stems = [
         _ENDINGS.sub("", name.replace("/", "_")).removesuffix("_MTL") or name for name in names
     ]
@@ -120,9 +153,4 @@ def scene_name(source: SceneSource) -> str:
         return stems[0]
     # Back to a whole word: the prefix of s2_B02 and s2_B03 is s2.
     prefix = re.sub(r"[_. -]*[^_. -]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
-    return prefix or plain_name(paths[0].rpartition("/")[0] or ".") or stems[0]
-
-
-def container(path: str) -> str:
-    """The file behind a name such as NETCDF:"scene.nc":red."""
-    return quoted[1] if (quoted := re.match(r'\w+:"(.+)":', path)) else path
+    return prefix or Location(files[0].path.rpartition("/")[0] or ".").name or stems[0]

@@ -1,4 +1,4 @@
-"""A scene: a grid, named bands and a mask, read window by window."""
+"""The scene that files and arrays give: bands of one or more rasters, aligned on one grid."""
 
 from __future__ import annotations
 
@@ -11,29 +11,25 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.bands import Band
-from bayesmap.errors import redact
+from bayesmap.bands import Band, Inputs
 from bayesmap.grid import Grid
 from bayesmap.scenes.fill import TELLING_BANDS, watch_edges
 from bayesmap.scenes.masks import Mask, Outline, StoredMask
+from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.channels import Channel, common_blocks, extreme_near, read_channels
-from bayesmap.scenes.raster.file import Raster
-from bayesmap.scenes.sampling import sample_scene
 from bayesmap.scenes.scene import Tile
 from bayesmap_kernels.validity import valid_pixels
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
-    """Thread-safe, and picklable: a copy opens the files again when it first reads."""
+class Stack:
+    """A `Scene` that owns its rasters, and closes them at the end of a `with` block."""
 
     name: str
     grid: Grid
     channels: tuple[Channel, ...]
-    all_bands: tuple[Band, ...]
-    """Every band on offer, chosen or not."""
-    positions: tuple[int, ...]
-    """Where `bands` are in `all_bands`."""
+    inputs: Inputs
+    """Every band of the source, and the positions of those that are read."""
     rasters: tuple[Raster, ...]
     masks: tuple[Mask, ...] = ()
     outline: Outline | None = None
@@ -44,7 +40,7 @@ class Scene:
     """Other bands that must hold the fill too, where too few are read to tell it by."""
     notes: tuple[str, ...] = ()
 
-    def __enter__(self) -> Scene:
+    def __enter__(self) -> Stack:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -71,26 +67,19 @@ class Scene:
     def nodata(self) -> tuple[float | None, ...]:
         return tuple(channel.nodata for channel in self.channels)
 
-    @property
-    def files(self) -> tuple[str, ...]:
-        """The rasters and their sidecars, without credentials."""
-        names = (name for raster in self.rasters for name in raster.files or [raster.path])
-        return tuple(dict.fromkeys(map(redact, names)))
-
     @cached_property
     def block_shape(self) -> tuple[int, int]:
         return common_blocks(self.channels)[0]
 
     @cached_property
     def block_origin(self) -> tuple[int, int]:
-        """The row and column of the first pixel within its block; a clip moves it from (0, 0)."""
         return common_blocks(self.channels)[1]
 
-    @property
-    def has_cheap_slivers(self) -> bool:
-        return all(channel.placement.raster.has_cheap_slivers for channel in self.channels)
+    @cached_property
+    def in_memory(self) -> bool:
+        return all(raster.in_memory for raster in self.rasters)
 
-    def select(self, positions: Sequence[int]) -> Scene:
+    def select(self, positions: Sequence[int]) -> Stack:
         """The same scene with only these of its bands, in this order."""
         channels = tuple(self.channels[position] for position in positions)
         others = [channel for at, channel in enumerate(self.channels) if at not in positions]
@@ -98,29 +87,27 @@ class Scene:
         return replace(
             self,
             channels=channels,
-            positions=tuple(self.positions[position] for position in positions),
+            inputs=replace(self.inputs, used=tuple(self.inputs.used[at] for at in positions)),
             witnesses=(*others, *self.witnesses)[:missing],
         )
 
     def read(self, window: Window) -> Tile:
         window = Window(*map(int, window.flatten()))
-        pixels = self._buffer(window)
+        view = self._view(window)
+        pixels = self._buffer(window) if view is None else view
         masks = [self.outline(window)] if self.outline else []
         masks += [mask(window) for mask in self._all_masks if all(map(np.any, masks))]
-        if masks and not reduce(np.logical_and, masks).any():  # spare the decoding
-            pixels[...] = 0
-            return Tile(pixels, np.zeros(pixels.shape[1:], bool))
-        masks += read_channels(self.channels, window, pixels)
+        if view is None:
+            if masks and not reduce(np.logical_and, masks).any():  # spare the decoding
+                pixels[...] = 0
+                return Tile(pixels, np.zeros(pixels.shape[1:], bool))
+            masks += read_channels(self.channels, window, pixels)
         if self.suspects:
-            watch_edges(self, window, pixels)
+            watch_edges(self, self.suspects, window, pixels)
         masks += [valid_pixels(pixels, markers) for markers in self._markers]
         masks += [self._is_not_fill(window, pixels, value) for value in self.fill]
         masks = [mask for mask in masks if not mask.all()]
         return Tile(pixels, reduce(np.logical_and, masks) if masks else None)
-
-    def sample(self, count: int, threads: int = 1) -> np.ndarray:
-        """Up to `count` valid pixels as (bands, n); none only if the scene has none."""
-        return sample_scene(self, count, threads)
 
     @cached_property
     def _all_masks(self) -> tuple[Mask, ...]:
@@ -145,6 +132,12 @@ class Scene:
             read_channels(self.witnesses, window, others)
             valid |= (others != value).any(axis=0)
         return valid
+
+    def _view(self, window: Window) -> np.ndarray | None:
+        placement = self.channels[0].placement
+        if not placement.raster.in_memory or any(c.placement != placement for c in self.channels):
+            return None
+        return placement.view([channel.index for channel in self.channels], window)
 
     def _buffer(self, window: Window) -> np.ndarray:
         buffers = vars(self).setdefault("_buffers", threading.local())

@@ -1,4 +1,4 @@
-"""GDAL on our terms: URLs, settings, errors, and handles that threads take turns with."""
+"""GDAL's settings, errors and retries, and a pool of dataset handles for threads."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import os
 import re
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,8 +20,9 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.session import DummySession
 
 from bayesmap.errors import BayesmapError, InputError, WorkError, redact
+from bayesmap.silence import ignoring
 from bayesmap.storage import vsi
-from bayesmap.storage.tars import locate_member
+from bayesmap.storage.location import Location
 
 Result = TypeVar("Result")
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, OSError)
@@ -36,7 +36,6 @@ _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",  # as does libjpeg
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # a file that it would leave beside a .tar.gz
 }
-_REMOTE = re.compile(r"(?:^|[/{\"])(?:(?:https?|s3)://|vsi(?:curl|s3|gs|az|adls)[/?])", re.I)
 _SELF_CONTAINED = re.compile(r"^[^?{]*\.(?:tiff?|jp2)$", re.IGNORECASE)
 _REFUSED = re.compile(
     r"response code: 40[0134]|HTTP 40[0134]|does not exist|No such file|AccessDenied|Access Denied"
@@ -46,32 +45,12 @@ _remote = threading.local()
 """The URL that the thread last used, to keep its secrets out of GDAL's log."""
 
 
-def is_remote(path: str) -> bool:
-    return bool(_REMOTE.search(path))
-
-
-def gdal_path(path: str) -> str:
-    """GDAL's own spelling of a URL, which leaves credentials to GDAL and spares importing boto3."""
-    scheme, separator, rest = path.partition("://")
-    prefix = {"s3": "/vsis3/", "http": "/vsicurl/http://", "https": "/vsicurl/https://"}
-    is_url = separator and scheme.lower() in prefix
-    return prefix[scheme.lower()] + rest if is_url else locate_member(path)
-
-
-def anchored(path: str) -> str:
-    """With its local file's absolute name, for a process in another working folder."""
-    parts = re.fullmatch(r'(/vsi(?:zip|tar)/\{|\w+:"|)(.*)', path, re.DOTALL)
-    if parts is None or is_remote(path) or (not parts[1] and not Path(path).exists()):
-        return path
-    return parts[1] + os.path.join(Path.cwd(), parts[2])  # noqa: PTH118 (Path would merge "//")
-
-
-def gdal_settings(path: str = "") -> rasterio.Env:
-    """Our settings for a path, where the user has none. Inside, GDAL prints nothing."""
+def gdal_settings(location: Location | None = None) -> rasterio.Env:
+    """The settings for a file, unless the user has set them. Inside, GDAL prints nothing."""
     settings = dict(_SETTINGS)
-    if is_remote(path):
-        settings |= _remote_settings(path)
-        _remote.path = path
+    if location and location.is_remote:
+        settings |= _remote_settings(location.path)
+        _remote.location = location
         for logger in ("rasterio._err", "rasterio._env", "rasterio._base", "rasterio._io"):
             logging.getLogger(logger).addFilter(_scrub_log)
     # A value equal to ours may be there only until another thread leaves its settings.
@@ -106,97 +85,94 @@ def _remote_settings(path: str) -> dict[str, str]:
     return settings
 
 
-def cause(error: BaseException, path: str) -> str:
+def cause(error: BaseException, location: Location | None = None) -> str:
     """GDAL's first complaint, without any part of the URL that could be a secret."""
     while error.__cause__:
         error = error.__cause__
-    return _scrubbed(str(error), path).strip().rstrip(".")
+    return _scrubbed(str(error), location).strip().rstrip(".")
 
 
-def _scrubbed(text: str, path: str) -> str:
+def _scrubbed(text: str, location: Location | None) -> str:
     """GDAL often names a file by what follows its last slash, where `redact` sees no URL."""
-    query = path.partition("?")[2].partition("}")[0] if is_remote(path) else ""
-    for secret in (f"?{query}", query.rpartition("/")[2]) if query else ():
-        text = text.replace(secret, "")
+    if location and location.is_remote and "?" in location.path:
+        query = location.path.partition("?")[2].partition("}")[0]
+        text = text.replace(f"?{query}", "").replace(query.rpartition("/")[2], "")
     return redact(text)
 
 
 def _scrub_log(record: logging.LogRecord) -> bool:
-    if path := getattr(_remote, "path", ""):
-        record.msg, record.args = _scrubbed(record.getMessage(), path), ()
+    if location := getattr(_remote, "location", None):
+        record.msg, record.args = _scrubbed(record.getMessage(), location), ()
     return True
 
 
-def with_retries(path: str, action: Callable[[], Result]) -> Result:
-    """Do something with a file; if it is remote, again after each failure that may pass."""
-    for delay in RETRY_DELAYS if is_remote(path) else ():
-        try:
-            return action()
-        except WorkError:
-            time.sleep(delay)
-            forget(path)
+def with_retries(location: Location, action: Callable[[], Result]) -> Result:
+    """Run an action on a file. If the file is remote, retry after each `WorkError`."""
+    if location.is_remote:
+        for delay in RETRY_DELAYS:
+            try:
+                return action()
+            except WorkError:
+                time.sleep(delay)
+                forget(location)
     return action()
 
 
-def forget(path: str) -> None:
-    """GDAL keeps what it has fetched for the life of the process, however stale."""
-    if is_remote(path):
-        vsi.forget(gdal_path(path))
+def forget(location: Location) -> None:
+    """Clear GDAL's cache of a remote file, which would last for the life of the process."""
+    if location.is_remote:
+        vsi.forget(location.gdal)
 
 
-def open_dataset(path: str | os.PathLike[str]) -> Any:
+def open_dataset(location: Location) -> Any:
     """`rasterio.open`, with retries, our errors and no warnings."""
-    name = os.fspath(path)
-    forget(name)
-    return with_retries(name, lambda: open_once(name))
+    forget(location)
+    return with_retries(location, lambda: open_once(location))
 
 
-def open_once(path: str) -> Any:
-    if not _is_silenced():
-        # Lasting, because `catch_warnings` is not safe among threads.
-        warnings.filterwarnings("ignore", "Dataset has no geotransform", NotGeoreferencedWarning)
+def open_once(location: Location) -> Any:
+    """`open_dataset` without the retries."""
     try:
-        with gdal_settings(path):
-            return rasterio.open(gdal_path(path))
+        with gdal_settings(location), ignoring(NotGeoreferencedWarning):
+            return rasterio.open(location.gdal)
     except GDAL_ERRORS as error:
-        raise _open_failure(path, cause(error, path)) from None
+        raise _open_failure(location, cause(error, location)) from None
 
 
-def _is_silenced() -> bool:
-    action, _, category, *_ = warnings.filters[0] if warnings.filters else (None, None, None)
-    return action == "ignore" and category is NotGeoreferencedWarning
-
-
-def _open_failure(path: str, reason: str) -> BayesmapError:
-    if is_remote(path):
-        return remote_failure(path, reason)
-    if not path.startswith("/vsi") and '"' not in path and not os.path.exists(path):  # noqa: PTH110
-        return InputError(f"There is no file {path}. Check the name.")
+def _open_failure(location: Location, reason: str) -> BayesmapError:
+    if location.is_remote:
+        return remote_failure(location, reason)
+    if location.is_local and not os.path.exists(location.path):  # noqa: PTH110
+        return InputError(f"There is no file {location.file}. Check the name.")
     if "not recognized as" in reason:
-        state = "is empty" if Path(path).is_file() and not Path(path).stat().st_size else ""
-        return InputError(f"{path} {state or 'is not a raster that GDAL reads'}. Check the file.")
+        file = Path(location.path)
+        is_empty = file.is_file() and not file.stat().st_size
+        state = "is empty" if is_empty else "is not a raster that GDAL reads"
+        return InputError(f"{location} {state}. Check the file.")
     if "Permission denied" in reason or "header file" in reason or _REFUSED.search(reason):
-        return InputError(f"Cannot open {path}: {reason}.")
-    return WorkError(f"Cannot open {path}: {reason}. It may be truncated or damaged.")
+        return InputError(f"Cannot open {location}: {reason}.")
+    return WorkError(f"Cannot open {location}: {reason}. It may be truncated or damaged.")
 
 
-def remote_failure(path: str, reason: str) -> BayesmapError:
-    """GDAL reports a lost connection as it does a wrong file, so the server has the last word."""
+def remote_failure(location: Location, reason: str) -> BayesmapError:
+    """The error for a remote file. GDAL may call a lost connection a wrong file: ask again."""
     refused = bool(_REFUSED.search(reason))
     if refused and not re.search(r"40\d|Denied|credentials|AWS_|Range", reason):
-        with gdal_settings(path):
-            refused = vsi.answers(gdal_path(path))
+        with gdal_settings(location):
+            refused = vsi.answers(location.gdal)
     if refused:
-        return InputError(f"Cannot open {path}: {reason}. Check the address and the credentials.")
-    return WorkError(f"Cannot reach {path}: {reason}. Try again later.")
+        return InputError(
+            f"Cannot open {location}: {reason}. Check the address and the credentials."
+        )
+    return WorkError(f"Cannot reach {location}: {reason}. Try again later.")
 
 
 class Pool:
     """Handles on one file. Each serves one thread at a time, so there are no more than threads."""
 
-    def __init__(self, open_handle: Callable[[], Any], *handles: Any) -> None:
+    def __init__(self, open_handle: Callable[[], Any]) -> None:
         self._open = open_handle
-        self._idle = list(handles)
+        self._idle: list[Any] = []
         self.is_closed = False
 
     @contextmanager
@@ -212,7 +188,9 @@ class Pool:
             raise
         self._idle.append(handle)
         # A stack of hundreds of files cannot have a descriptor each for every thread.
-        self.drain(0 if self.is_closed else max(_DESCRIPTORS // max(cache_limit.holders, 1), 1))
+        self.drain(
+            0 if self.is_closed else max(_DESCRIPTORS // max(cache_limit.open_rasters, 1), 1)
+        )
 
     def close(self) -> None:
         """Close the idle handles now, and any busy one when it comes back."""
@@ -232,21 +210,21 @@ class _CacheLimit:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self.holders = 0
+        self.open_rasters = 0
         self._before: int | None = None
 
     def hold(self) -> None:
         with self._lock:
-            self.holders += 1
+            self.open_rasters += 1
             is_chosen = "GDAL_CACHEMAX" in os.environ or (hasenv() and "GDAL_CACHEMAX" in getenv())
-            if self.holders == 1 and not is_chosen:
+            if self.open_rasters == 1 and not is_chosen:
                 self._before = get_gdal_config("GDAL_CACHEMAX")
                 set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
 
     def release(self) -> None:
         with self._lock:
-            self.holders -= 1
-            if not self.holders and self._before is not None:
+            self.open_rasters -= 1
+            if not self.open_rasters and self._before is not None:
                 set_gdal_config("GDAL_CACHEMAX", self._before)
                 self._before = None
 

@@ -15,21 +15,29 @@ import re
 import shutil
 import sys
 import threading
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 
 from bayesmap.errors import InputError, WorkError
-from bayesmap.types import PathLike
+from bayesmap.storage.inputs import recorded_inputs
+from bayesmap.storage.location import PathLike
 
 _PREFIX = ".bayesmap-draft-"
 _DRAFT_FOLDER = re.compile(re.escape(_PREFIX) + r"[0-9a-f]{16}[/\\]")
 _DERIVED = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
 """What GDAL reads beside a raster. Those of a replaced file would show its old pixels or names."""
-_changing = threading.RLock()
+_publishing_lock = threading.RLock()
 _open_drafts: set[Path] = set()
 _LOCK_FILE = ".lock"
+
+
+class WriteError(WorkError):
+    """A write failed. `reason` is the cause that the system or GDAL gave."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class BusyError(WorkError):
@@ -39,7 +47,7 @@ class BusyError(WorkError):
 class Publication:
     """Files that appear together when the `with` block ends, or not at all if it raises.
 
-    with Publication(overwrite=False, inputs=[scene]) as publication:
+    with Publication(overwrite=False) as publication:
         publication.draft("map.tif").write_bytes(...)       # drafted first, published last
         publication.draft("map.png").write_bytes(...)
 
@@ -47,9 +55,8 @@ class Publication:
     A task can be given a draft as its output: its own publication then leaves all to this one.
     """
 
-    def __init__(self, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> None:
+    def __init__(self, overwrite: bool = False) -> None:
         self._overwrite = overwrite
-        self._inputs = tuple(inputs)
         self._drafts: dict[Path, FolderLock] = {}
         self._first: PathLike = ""
 
@@ -58,7 +65,7 @@ class Publication:
 
     def draft(self, path: PathLike) -> Path:
         """Where to write the file that will become `path`. It has the same name."""
-        check_destination(path, self._overwrite, self._inputs)
+        check_destination(path, self._overwrite)
         destination, self._first = Path(path).absolute(), self._first or path
         if destination.parent in _open_drafts:
             return destination
@@ -66,7 +73,7 @@ class Publication:
             raise InputError(f"Two outputs would be written to {path}. Give each its own name.")
         digest = hashlib.sha256(os.fsencode(destination.name)).hexdigest()[:16]
         try:
-            with _changing:
+            with _publishing_lock:
                 lock = FolderLock.take(destination.with_name(_PREFIX + digest))
                 if lock is None:
                     raise BusyError(f"Another process is writing {path}. Wait for it to finish.")
@@ -103,7 +110,7 @@ class Publication:
         except OSError as cause:
             raise write_error(self._first, cause) from None
         finally:
-            with _changing:
+            with _publishing_lock:
                 for lock in self._drafts.values():
                     _open_drafts.discard(lock.folder)
                     lock.remove()
@@ -113,14 +120,14 @@ class Publication:
         for destination, draft in drafts.items():
             # Sidecars go with their file, but a named output may have appeared since its draft.
             overwrite = self._overwrite or destination not in self._drafts
-            check_destination(destination, overwrite, self._inputs)
+            check_destination(destination, overwrite)
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
         derived = (Path(f"{path}{suffix}") for path in drafts for suffix in _DERIVED)
         stale = [path for path in derived if path not in drafts and os.path.lexists(path)]
-        with _changing, contextlib.ExitStack() as undo:
+        with _publishing_lock, contextlib.ExitStack() as undo:
             for path in stale:
-                check_destination(path, True, self._inputs)
+                check_destination(path, True)
                 self._keep_earlier(path, undo)
                 path.unlink()
             for destination, draft in drafts.items():
@@ -140,15 +147,13 @@ class Publication:
             undo.callback(kept.replace, path)
 
 
-def publish_text(
-    path: PathLike, text: str, overwrite: bool = True, inputs: Iterable[PathLike] = ()
-) -> None:
+def publish_text(path: PathLike, text: str, overwrite: bool = True) -> None:
     """Write one UTF-8 file, whole or not at all."""
-    with Publication(overwrite, inputs) as publication:
+    with Publication(overwrite) as publication:
         publication.draft(path).write_text(text, encoding="utf-8", newline="")
 
 
-def check_destination(path: PathLike, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
+def check_destination(path: PathLike, overwrite: bool) -> None:
     """Refuse an output that must not be written. Call it early, to refuse before long work."""
     name = os.fspath(path)
     if "://" in name or name.startswith("/vsi"):
@@ -160,18 +165,17 @@ def check_destination(path: PathLike, overwrite: bool, inputs: Iterable[PathLike
         return
     if not Path(name).is_file():
         raise InputError(f"{name} is a folder or a device. Give the name of a file.")
+    inputs = recorded_inputs()
     if any(os.path.exists(each) and Path(name).samefile(each) for each in inputs):  # noqa: PTH110
         raise InputError(f"{name} is one of the inputs. Give the output another name.")
     if not overwrite:
         raise InputError(f"{name} exists. Use --overwrite to replace it.")
 
 
-def write_error(path: PathLike, cause: object) -> WorkError:
+def write_error(path: PathLike, cause: object) -> WriteError:
     reason = getattr(cause, "strerror", None) or str(cause).rstrip(".")
-    return WorkError(
-        published_name(f"Cannot write {path}: {reason}. ")
-        + "Check the folder, its permissions and the free space."
-    )
+    message = published_name(f"Cannot write {path}: {reason}.")
+    return WriteError(f"{message} Check the folder, its permissions and the free space.", reason)
 
 
 def published_name(text: str) -> str:
@@ -192,7 +196,7 @@ def abandon_drafts() -> None:
 
     Other threads block for good at their next draft or publication.
     """
-    _changing.acquire()
+    _publishing_lock.acquire()
     for folder in _open_drafts:
         for _ in range(3):  # a thread may still be adding a file
             shutil.rmtree(folder, ignore_errors=True)

@@ -40,8 +40,8 @@ def checked_writing(path: Path) -> Iterator[None]:
             try:
                 yield
             except GDAL_ERRORS as error:
-                causes.append(cause(error, str(path)))
-            causes += [cause(error, str(path)) for error in _ERROR_STACK.get()]
+                causes.append(cause(error))
+            causes += [cause(error) for error in _ERROR_STACK.get()]
     finally:
         _thread.causes = None
     if causes:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesmap.bands import Inputs
 from bayesmap.errors import InputError
-from bayesmap.legend import MAX_CLASSES, MAX_ID, Outcome
+from bayesmap.legend import MAX_CLASSES, MAX_ID, Legend, Outcome
 from bayesmap.theory.decision import Decision
 from bayesmap.theory.gaussian import Gaussian, frozen
 from bayesmap.types import Floats
@@ -121,6 +121,11 @@ class ModelSpec:
     def nodata(self) -> int:
         has_zero = any(outcome.id == 0 for outcome in self.outcomes)
         return int(np.iinfo(self.label_dtype).max) if has_zero else 0
+
+    @cached_property
+    def legend(self) -> Legend:
+        others = tuple(outcome.id for outcome in self.outcomes[len(self.classes) :])
+        return Legend(self.outcomes, self.nodata, self.label_dtype, others)
 
     @cached_property
     def loss_matrix(self) -> Floats:

@@ -7,16 +7,24 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from rasterio.windows import Window
 
 from bayesmap.errors import InputError
+from bayesmap.options import RunOptions
+from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.scene import Scene
 from bayesmap.thresholding.histogram import Binning, Histogram
 from bayesmap.thresholding.measure import Measure
 from bayesmap.thresholding.small_targets import Cells, Limits
-from bayesmap.thresholding.sources import Source
-from bayesmap_kernels.histograms.bins import Valid
+from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.graph import reduce_windows
+from bayesmap.tiling.windows import plan_windows
+from bayesmap_kernels.histograms.cells import SIDE
 from bayesmap_kernels.histograms.counting import Counts
 
 _LARGEST = 1e100
+_SAMPLE_PIXELS = 2048
+_STRIP_PIXELS = 1 << 22
 
 
 class Counted(NamedTuple):
@@ -26,9 +34,18 @@ class Counted(NamedTuple):
     notes: list[str]
 
 
-def count_scene(source: Source, measure: Measure, device: str) -> Counted:
+def count_scene(scene: Scene, measure: Measure, run: RunOptions) -> Counted:
+    """The histogram. Floats are binned from a sample, and counted again if that misled."""
+    windows = _windows(scene, 1, 8)
+
     def count(binning: Binning | None) -> Histogram:
-        counts = source.merged(partial(_count, measure, binning, device), operator.iadd)
+        counts = reduce_windows(
+            partial(_count, scene, measure, binning, run.device),
+            windows,
+            operator.iadd,
+            run,
+            "Measuring",
+        )
         return measure.histogram(counts, binning)
 
     if measure.is_exact:
@@ -36,7 +53,8 @@ def count_scene(source: Source, measure: Measure, device: str) -> Counted:
         notes = _check_power(histogram) if measure.db else []
         return Counted(measure.in_units(histogram), None, notes)
     linear = Measure(measure.bands, measure.dtype)
-    sample = Histogram.from_values(linear.values(*source.sample()).ravel())
+    pixels = sample_pixels(scene, _SAMPLE_PIXELS, thread_count(run))
+    sample = Histogram.from_values(linear.values(pixels))
     if len(sample) and (extreme := max(map(abs, sample.span(sample.spare)))) > _LARGEST:
         raise InputError(
             f"Many pixels are as large as {extreme:.3g}, too large to be binned. If they are "
@@ -55,30 +73,40 @@ def count_scene(source: Source, measure: Measure, device: str) -> Counted:
     return Counted(measure.in_units(histogram), binning, notes)
 
 
-def find_cells(source: Source, measure: Measure, limits: Limits) -> Cells:
-    return source.merged(partial(_cells, measure, limits), Cells.merged, cells=True)
+def find_cells(scene: Scene, measure: Measure, run: RunOptions, limits: Limits) -> Cells:
+    """The squares of the scene that vary most."""
+    work = partial(_cells, scene, measure, limits)
+    return reduce_windows(work, _windows(scene, SIDE, 24), Cells.merged, run, "Measuring")
 
 
 def _count(
-    measure: Measure,
-    binning: Binning | None,
-    device: str,
-    _corner: tuple[int, int],
-    pixels: np.ndarray,
-    valid: Valid,
+    scene: Scene, measure: Measure, binning: Binning | None, device: str, window: Window
 ) -> Counts:
-    return measure.count(pixels, valid, binning, device)
+    return measure.count(*scene.read(window), binning, device)
 
 
-def _cells(
-    measure: Measure,
-    limits: Limits,
-    corner: tuple[int, int],
-    pixels: np.ndarray,
-    valid: Valid,
-) -> Cells:
+def _cells(scene: Scene, measure: Measure, limits: Limits, window: Window) -> Cells:
+    pixels, valid = scene.read(window)
     plane = pixels[0] if measure.is_stored and not measure.db else measure.values(pixels)
-    return Cells.from_tile(plane, valid, corner, limits)
+    return Cells.from_tile(plane, valid, (window.row_off, window.col_off), limits)
+
+
+def _windows(scene: Scene, multiple: int, scratch_bytes: int) -> list[Window]:
+    """Windows whose sides are multiples of this."""
+    height, width = scene.grid.shape
+    if scene.in_memory:
+        # Strips of whole rows are contiguous, so the kernels read the array itself.
+        columns = _round_up(min(width, _STRIP_PIXELS // min(height, SIDE)), SIDE)
+        return plan_windows(
+            (height, width), (_round_up(_STRIP_PIXELS // columns, SIDE), columns), 1
+        )
+    rows, columns = (_round_up(side, multiple) for side in scene.block_shape)
+    held = len(scene.bands) * scene.dtype.itemsize + scratch_bytes
+    return plan_windows((height, width), (rows, columns), held)
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return max(-(-size // multiple), 1) * multiple
 
 
 def _check_power(power: Histogram) -> list[str]:

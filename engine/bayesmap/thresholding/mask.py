@@ -1,120 +1,84 @@
-"""The bands of a numpy, Dask or xarray array that are to be thresholded."""
+"""Applying thresholds that have been found to an array."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayesmap.bands import Band, Inputs, find_bands, name_bands
-from bayesmap.errors import InputError
-from bayesmap.model.storage import Storage, hashable
-from bayesmap.options import SceneOptions
-from bayesmap.thresholding.measure import Cutter, Measure
-from bayesmap.types import is_instance
-from bayesmap_kernels.histograms.bins import Valid
+from bayesmap.bands import Band, Inputs, with_units
+from bayesmap.legend import Legend
+from bayesmap.scenes.arrays import as_stack
+from bayesmap.scenes.fill import TELLING_BANDS
+from bayesmap.scenes.pixelwise import PixelFunction
+from bayesmap.thresholding.measure import Cutter
+from bayesmap.types import is_xarray
 from bayesmap_kernels.pixels import kernel_dtype
 from bayesmap_kernels.validity import valid_pixels
 
-
-def is_dask(array: Any) -> bool:
-    return is_instance(array, "dask.array", "Array")
-
-
-def as_stack(source: Any) -> Any:
-    """(bands, rows, columns). One or two axes are one band; with more, bands come first."""
-    if is_instance(source, "xarray", "DataArray", "Dataset"):
-        labelled = _labelled(source)
-        first = () if labelled.dimension is None else (labelled.dimension,)
-        planes = [array.transpose(*first, ...).data for array in labelled.arrays]
-        source = planes[0] if len(planes) == 1 else np.stack(planes)
-    try:
-        array = source if is_dask(source) or np.ma.isMaskedArray(source) else np.asarray(source)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Give a file name, or a numpy or Dask array. {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"Pixels must be real numbers, not {array.dtype.name}.")
-    if math.isnan(array.size):
-        raise InputError("The Dask array's size is unknown. Call compute_chunk_sizes() on it.")
-    if array.ndim > 3:
-        raise InputError(f"The array has {array.ndim} axes. Give at most bands, rows and columns.")
-    return array[(None,) * (3 - array.ndim)]
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which of a stack's bands are used, their units, and what marks a gap in each."""
-
-    rows: tuple[int, ...]
-    bands: tuple[Band, ...]
-    nodata: tuple[float | None, ...]
-
-    @classmethod
-    def of(cls, source: Any, count: int, options: SceneOptions) -> Layout:
-        """For an array of `count` bands. Options override an xarray object's attributes."""
-        offered, settings = (Band(),) * count, [options.nodata, options.scale, options.offset]
-        if is_instance(source, "xarray", "DataArray", "Dataset"):
-            facts = _labelled(source).facts
-            if len(facts) == count:
-                named = zip(name_bands([each.name for each in facts]), facts, strict=True)
-                offered = tuple(replace(b, common_name=f.colour or b.common_name) for b, f in named)
-            own = zip(*((each.nodata, *each.units(stored=False)) for each in facts), strict=True)
-            settings = [b if a is None else a for a, b in zip(settings, own, strict=True)]
-        rows = find_bands(offered, options.bands) if options.bands else tuple(range(count))
-        if settings == [None] * 3:
-            return cls(rows, tuple(offered[row] for row in rows), (None,) * len(rows))
-        storage = Storage(count, False, *map(hashable, settings))
-        _, units, nodata = storage.resolve(Inputs((Band(),) * count, rows))
-        bands = (
-            replace(each, name=offered[row].name) for row, each in zip(rows, units, strict=True)
-        )
-        return cls(rows, tuple(bands), nodata)
-
-    def select(self, stack: Any) -> Any:
-        """The used bands, without a copy."""
-        first, last = self.rows[0], self.rows[-1]
-        return stack[first :: last - first or 1][: len(self.rows)]
-
-    def tile(self, block: np.ndarray) -> tuple[np.ndarray, Valid]:
-        """A block of the used bands as pixels that the kernels take, and which are valid."""
-        pixels, mask = np.asarray(block), np.ma.getmask(block)
-        valid: Valid = None if mask is np.ma.nomask else ~np.any(mask, axis=0)
-        if any(value is not None for value in self.nodata):
-            present = valid_pixels(pixels, self.nodata)
-            valid = present if valid is None else valid & present
-        return pixels.astype(kernel_dtype(pixels.dtype), copy=False), valid
+_SAME_BANDS = "Give the bands that were thresholded, or all of that scene's, on the first axis."
 
 
 @dataclass(frozen=True)
 class Masker:
-    """Turns an array into its mask."""
+    """Turns an array into its mask, reading it as the scene that was thresholded was read."""
 
-    layout: Layout
-    measure: Measure
-    thresholds: tuple[float, ...]
-    flipped: bool
+    cutter: Cutter
+    legend: Legend
+    inputs: Inputs
+    nodata: tuple[float | None, ...]
+    fill: tuple[float, ...]
+    given_units: tuple[Any, Any]
+    """The scale and offset options, which take the place of an xarray object's attributes."""
 
     def __call__(self, source: Any) -> Any:
-        stack = as_stack(source)
-        if len(stack) <= max(self.layout.rows):
-            raise InputError(f"The array has {len(stack)} bands, fewer than were thresholded.")
-        measure = replace(self.measure, dtype=kernel_dtype(stack.dtype))
-        cutter, used = Cutter(measure, self.thresholds, self.flipped), self.layout.select(stack)
+        if not is_xarray(source):
+            stack = as_stack(source)
+            rows = self.inputs.match((Band(),) * len(stack), _SAME_BANDS)
+            units, dtypes = self.inputs.used_bands, [stack.dtype] * len(stack)
+            return self._function(rows, units, self.nodata, dtypes).of_stack(stack)
+        from bayesmap.scenes.xarray import XarrayBands
 
-        def labels(block: np.ndarray) -> np.ndarray:
-            return cutter.labels(*self.layout.tile(block))
+        array = XarrayBands.of(source)
+        rows = self.inputs.match(array.bands, _SAME_BANDS)
+        units, nodata = self.inputs.used_bands, self.nodata
+        if array.declares_units:
+            own = with_units(array.bands, *self.given_units, rows)
+            units = tuple(own[row] for row in rows)
+        if array.is_rescaled:  # the scene's nodata was a stored value
+            nodata = tuple(array.nodata[row] for row in rows)
+        dtypes = [each.dtype for each in array.arrays] * (len(array.bands) // len(array.arrays))
+        return array.apply(self._function(rows, units, nodata, dtypes), self.legend)
 
-        if is_dask(used):
-            empty = np.empty((0, 0), np.uint8)
-            mask = used.rechunk({0: -1}).map_blocks(labels, drop_axis=0, meta=empty)
-        else:
-            mask = labels(used)
-        return mask[0] if getattr(source, "ndim", 2) == 1 else mask
+    def _function(
+        self,
+        rows: tuple[int, ...],
+        units: tuple[Band, ...],
+        nodata: tuple[float | None, ...],
+        dtypes: list[np.dtype],
+    ) -> PixelFunction:
+        if self.fill:  # it is fill only where other bands hold it too
+            others = [row for row in range(len(dtypes)) if row not in rows]
+            rows = (*rows, *others[: TELLING_BANDS - len(rows)])
+            nodata = (*nodata, *[None] * (len(rows) - len(nodata)))
+        dtype = kernel_dtype(np.result_type(*(dtypes[row] for row in rows)))
+        cutter = replace(
+            self.cutter, measure=replace(self.cutter.measure, bands=units, dtype=dtype)
+        )
+        compute, labels = partial(_mask, cutter, self.fill), self.legend.dtype
+        return PixelFunction("mask", compute, labels, self.legend.nodata, (), rows, nodata, False)
 
 
-def _labelled(source: Any) -> Any:
-    from bayesmap.model.labelled import Labelled
-
-    return Labelled.of(source, Inputs.from_bands([Band()]))
+def _mask(
+    cutter: Cutter, fill: tuple[float, ...], pixels: np.ndarray, valid: Any, nodata: Any, rows: Any
+) -> np.ndarray:
+    rows = rows or range(len(pixels))
+    if fill or any(value is not None for value in nodata):
+        for value in fill or [None]:
+            present = valid_pixels(pixels, nodata, value, rows)
+            valid = present if valid is None else valid & present
+    first, last = rows[0], rows[len(cutter.measure.bands) - 1]
+    used = pixels[first :: last - first or 1][: len(cutter.measure.bands)]
+    return cutter.labels(used.astype(cutter.measure.dtype, copy=False), valid)

@@ -15,13 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmap.bands import Band
-from bayesmap.model.devices import require_device
+from bayesmap.devices import require_device
 from bayesmap.thresholding.histogram import Binning, Histogram
 from bayesmap.types import Floats
 from bayesmap_kernels.histograms.bins import (
     NO_LABEL,
     Valid,
-    count_above,
     count_binned,
     has_value,
     label_by_cuts,
@@ -177,12 +176,6 @@ class Cutter:
         flat = labels.reshape(-1)
         label_by_cuts(values, _flat(valid), floor, cuts, int(self.flipped), flat)
         return labels
-
-    def count_above(self, pixels: NDArray, valid: Valid = None) -> Counts:
-        """How many pixels exceed each threshold."""
-        values, flags = self.measure.linear(pixels), _flat(valid)
-        cuts = self._cuts(values.dtype)
-        return np.array([count_above(values, flags, cut) for cut in cuts], np.int64)
 
     def _cuts(self, dtype: np.dtype) -> NDArray:
         cuts = [10 ** (cut / 10) for cut in self.thresholds] if self.measure.db else self.thresholds

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 
 from bayesmap.legend import Outcome, colored
 from bayesmap.maps.preview import paint, stretch
+from bayesmap.silence import ignoring
 from bayesmap.thresholding.histogram import Histogram
 from bayesmap.thresholding.methods import Split
 from bayesmap.types import Floats
@@ -46,8 +46,7 @@ def draw_threshold(
         axes[key].imshow(picture, interpolation="nearest")
         axes[key].set_title(title, loc="left", parse_math=False)
         axes[key].set_axis_off()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with ignoring(UserWarning, "Glyph .* missing"):
         figure.savefig(path, format="png", metadata={"Software": f"bayesmap {__version__}"})
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bayesmap.errors import InputError
 from bayesmap.legend import Outcome
+from bayesmap.names import plural
 from bayesmap.options import ThresholdOptions
 from bayesmap.thresholding.histogram import Histogram
 from bayesmap.thresholding.methods import Mode, Split
@@ -147,7 +148,7 @@ def _levels(config: Config, asked: int | None) -> int:
     count = len(config.classes)
     if count and (not 2 <= count <= 16 or asked not in (None, count)):
         raise InputError(
-            f"The config lists {count} class{'es' * (count > 1)}. List one for each of the "
+            f"The config lists {plural(count, 'class', 'classes')}. List one for each of the "
             f"{asked or '2 to 16'} levels, dark to bright.",
             ("classes",),
         )

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.bands import Band, index_bands
-from bayesmap.errors import EmptyError, InputError
-from bayesmap.maps.destination import Destination, check_outputs
-from bayesmap.maps.legend import Legend
+from bayesmap.area import ground_area
+from bayesmap.bands import index_bands
+from bayesmap.errors import InputError
+from bayesmap.legend import Legend
+from bayesmap.maps.destination import Destination
 from bayesmap.maps.overview import Overview
 from bayesmap.maps.write import ClassArea, MapTile, write_map
 from bayesmap.options import (
@@ -28,21 +30,22 @@ from bayesmap.options import (
 )
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.fill import rechecking_fill
+from bayesmap.scenes.memory import loaded_if_small
 from bayesmap.scenes.open import open_scene
-from bayesmap.storage.publish import Publication
+from bayesmap.scenes.scene import Scene, SceneSource
+from bayesmap.storage.inputs import protects_inputs
+from bayesmap.storage.location import PathLike
 from bayesmap.thresholding.count import count_scene, find_cells
 from bayesmap.thresholding.histogram import Histogram
-from bayesmap.thresholding.mask import Layout, Masker, as_stack, is_dask
+from bayesmap.thresholding.mask import Masker
 from bayesmap.thresholding.measure import Cutter, Measure
 from bayesmap.thresholding.methods import Mode, Split, expected_error
 from bayesmap.thresholding.request import Request
-from bayesmap.thresholding.sources import ArraySource, DaskSource, FileSource, Source, file_source
 from bayesmap.thresholding.splitting import split_scene
-from bayesmap_kernels.histograms.bins import NO_LABEL, Valid
+from bayesmap_kernels.histograms.bins import NO_LABEL
 from bayesmap_kernels.pixels import kernel_dtype
 
 _GROUPS = (ThresholdOptions, SceneOptions, OutputOptions, RunOptions)
-_FOR_FILES = ("mask", "mask_values", "clip", "resolution", "cog", "co")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,10 @@ class ThresholdSummary(Displayed):
     _masker: Masker = field(repr=False, compare=False)
 
     def mask(self, pixels: Any) -> Any:
-        """The uint8 mask of an array laid out like the one thresholded; lazy for a Dask array."""
+        """The uint8 mask of an array with the scene's bands, or with only those thresholded.
+
+        It is lazy for Dask. An xarray object gives a DataArray, with its other dimensions.
+        """
         return self._masker(pixels)
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,198 +89,139 @@ class ThresholdSummary(Displayed):
         }
 
 
+@protects_inputs
 @rechecking_fill
 def threshold(
-    scene: Any, output: str | os.PathLike[str] | None = None, **keywords: Any
+    scene: SceneSource, output: PathLike | None = None, **keywords: Any
 ) -> ThresholdSummary:
-    """Find the thresholds of a scene or an array and, for a scene, write its mask to `output`.
+    """Find the thresholds of a band or an index of a scene, and write its mask to `output`.
 
-    The keywords are the options of `bayesmap threshold`. An array with three axes is bands first.
+    The scene may be files, a product, an open dataset, a STAC item or an array. With no `output`,
+    an array may have further dimensions, such as time, which share the thresholds.
     """
     started = time.perf_counter()
     refuse_unknown(keywords, *_GROUPS)
-    job = _Job.from_keywords(keywords, output, started)
-    given = scene if isinstance(scene, list | tuple) else [scene]
-    is_named = not len(given) or isinstance(given[0], str | os.PathLike)
-    return _threshold_scene(scene, job) if is_named else _threshold_array(scene, job)
+    options, run = ThresholdOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
+    reading, request = _reading(options, keywords), Request.from_options(options)
+    outcomes = tuple(sorted(request.outcomes, key=lambda outcome: outcome.id))
+    legend = Legend(outcomes, NO_LABEL, np.dtype(np.uint8))
+    destination = Destination(output, legend, OutputOptions.from_keywords(keywords))
+    with open_scene(scene, reading, flatten=output is None) as opened:
+        measure = _measure(opened, options, reading)
+        quantity = _quantity(measure, options, reading)
+        destination.check()
+        loaded = loaded_if_small(opened, run)
+        found = _Thresholds.of(loaded, measure, request, options.allow_one_mode, run)
+        classes = found.map(loaded, destination, quantity, run)
+    split, cutter, units = found.split, found.cutter, (reading.scale, reading.offset)
+    return ThresholdSummary(
+        method=request.method,
+        thresholds=split.thresholds,
+        iterations=split.iterations,
+        modes=split.modes,
+        expected_error=expected_error(split.modes, split.thresholds, split.priors),
+        classes=classes,
+        other_crossings=split.other_crossings,
+        quantity=quantity,
+        output=None if output is None else os.fspath(output),
+        seconds=time.perf_counter() - started,
+        notes=(*opened.notes, *split.notes),
+        _masker=Masker(cutter, legend, opened.inputs, opened.nodata, opened.fill, units),
+    )
 
 
-@dataclass(frozen=True)
-class _Job:
-    options: ThresholdOptions
-    reading: SceneOptions
-    writing: OutputOptions
-    run: RunOptions
-    request: Request
-    output: str | os.PathLike[str] | None
-    started: float
+def _reading(options: ThresholdOptions, keywords: Mapping[str, Any]) -> SceneOptions:
+    """The scene's options, with the bands of any index."""
+    reading = SceneOptions.from_keywords(keywords)
+    if options.index and reading.bands:
+        message = "An index chooses its own bands. Leave out --bands, or use --index nd:A,B."
+        raise InputError(message, ("bands",))
+    return replace(reading, bands=index_bands(options.index)) if options.index else reading
 
-    @classmethod
-    def from_keywords(cls, keywords: dict[str, Any], output: Any, started: float) -> _Job:
-        options, reading = (
-            ThresholdOptions.from_keywords(keywords),
-            SceneOptions.from_keywords(keywords),
+
+def _measure(scene: Scene, options: ThresholdOptions, reading: SceneOptions) -> Measure:
+    if len(scene.bands) != (2 if options.index else 1):
+        bands = f"{len(scene.bands)} bands chosen" if reading.bands else f"{len(scene.bands)} bands"
+        raise InputError(
+            f"{scene.name} has {bands}, and a threshold takes one. Choose it with --bands, or two "
+            "with --index."
         )
-        if options.index and reading.bands:
-            message = "An index chooses its own bands. Leave out --bands, or use --index nd:A,B."
-            raise InputError(message, ("bands",))
-        if options.index:
-            reading = replace(reading, bands=index_bands(options.index))
-        writing, run = OutputOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
-        return cls(options, reading, writing, run, Request.from_options(options), output, started)
+    return Measure(scene.bands, kernel_dtype(scene.dtype), options.db)
 
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.options.config,) if self.options.config else ()
 
-    def measure(self, bands: tuple[Band, ...], dtype: np.dtype, name: str, hint: str) -> Measure:
-        if len(bands) != (2 if self.options.index else 1):
-            raise InputError(
-                f"{name} has {len(bands)} bands{' chosen' * bool(self.reading.bands)}, and a "
-                f"threshold takes one. Choose it with --bands, or two with --index.{hint}"
-            )
-        return Measure(bands, kernel_dtype(dtype), self.options.db)
-
-    def quantity(self, measure: Measure) -> str:
-        if self.options.index:
-            return self.options.index if ":" in self.options.index else self.options.index.upper()
-        number = self.reading.bands and f"band {self.reading.bands[0]}"
-        return (measure.bands[0].name or number or "value") + " in dB" * measure.db
+def _quantity(measure: Measure, options: ThresholdOptions, reading: SceneOptions) -> str:
+    if options.index:
+        return options.index if ":" in options.index else options.index.upper()
+    name = measure.bands[0].name or (f"band {reading.bands[0]}" if reading.bands else "value")
+    return f"{name} in dB" if measure.db else name
 
 
 @dataclass(frozen=True)
-class _Found:
-    """The thresholds, and what they were found from."""
+class _Thresholds:
+    """A scene's thresholds, and the histogram that they came from."""
 
-    job: _Job
-    name: str
+    request: Request
     histogram: Histogram
     split: Split
     cutter: Cutter
-    parts_bins: bool
+    are_between_bins: bool
     """No threshold lies among the pixels of one bin, so the histogram has each level's count."""
-    notes: tuple[str, ...]
 
     @classmethod
-    def in_source(cls, source: Source, measure: Measure, name: str, job: _Job) -> _Found:
-        request = job.request
-        histogram, binning, notes = count_scene(source, measure, job.run.device)
-        cells = partial(find_cells, source, measure)
-        settings = request.method, request.levels, job.options.allow_one_mode
-        split = request.decide(split_scene(histogram, cells, name, *settings), histogram)
+    def of(
+        cls, scene: Scene, measure: Measure, request: Request, allow_one_mode: bool, run: RunOptions
+    ) -> _Thresholds:
+        histogram, binning, notes = count_scene(scene, measure, run)
+        cells = partial(find_cells, scene, measure, run)
+        settings = request.method, request.levels, allow_one_mode
+        split = request.decide(split_scene(histogram, cells, scene.name, *settings), histogram)
         # Decibels would round a bin's edge, and Bayes' threshold keeps all its digits.
-        parts_bins = binning is None or not (measure.db or request.method == "bayes")
-        if binning and parts_bins:
+        are_between_bins = binning is None or not (measure.db or request.method == "bayes")
+        if binning and are_between_bins:
             cuts = tuple(measure.between_bins(cut, histogram, binning) for cut in split.thresholds)
         else:
             cuts = tuple(map(measure.representable, split.thresholds))
-        cutter = Cutter(measure, cuts, request.flipped)
-        return cls(job, name, histogram, split, cutter, parts_bins, (*notes, *split.notes))
+        split = replace(split, thresholds=cuts, notes=(*notes, *split.notes))
+        return cls(
+            request, histogram, split, Cutter(measure, cuts, request.flipped), are_between_bins
+        )
 
-    def draw(self, path: Path, values: np.ndarray, labels: np.ndarray) -> None:
+    def map(
+        self, scene: Scene, destination: Destination, quantity: str, run: RunOptions
+    ) -> tuple[ClassArea, ...]:
+        """Write the outputs, and give each level's area. A pass is made only if one is needed."""
+        preview = destination.options.preview
+        if self.are_between_bins and destination.path is None and not preview:
+            area = ground_area(scene.grid)
+            if area is None or area.nominal:
+                return self._areas_from_histogram(area.nominal if area else None)
+        tags = {
+            "BAYESMAP_METHOD": self.request.method,
+            "BAYESMAP_QUANTITY": quantity,
+            "BAYESMAP_THRESHOLDS": ",".join(map(repr, self.split.thresholds)),
+        }
+        label = partial(_label, scene, self.cutter, bool(preview))
+        draw = partial(self._draw, (scene.name, quantity, self.request.method))
+        return write_map(scene, label, replace(destination, tags=tags), run, draw)
+
+    def _areas_from_histogram(self, metres: float | None) -> tuple[ClassArea, ...]:
+        ends = pairwise(self.histogram.ends(self.split.thresholds))
+        counts = (int(self.histogram.counts[first:last].sum()) for first, last in ends)
+        areas = (
+            ClassArea(each.id, each.name, count, metres and count * metres / 10_000)
+            for each, count in zip(self.request.outcomes, counts, strict=True)
+        )
+        return tuple(sorted(areas, key=lambda area: area.id))
+
+    def _draw(self, titles: tuple[str, str, str], path: Path, overview: Overview) -> None:
         from bayesmap.thresholding.plot import draw_threshold
 
-        titles = self.name, self.job.quantity(self.cutter.measure), self.job.request.method
-        outcomes = self.job.request.outcomes
-        split = replace(self.split, thresholds=self.cutter.thresholds)
-        draw_threshold(path, self.histogram, split, outcomes, values, labels, titles)
-
-    def summary(
-        self, classes: tuple[ClassArea, ...], layout: Layout, notes: tuple[str, ...] = ()
-    ) -> ThresholdSummary:
-        job, split, cutter = self.job, self.split, self.cutter
-        return ThresholdSummary(
-            job.request.method,
-            cutter.thresholds,
-            split.iterations,
-            split.modes,
-            expected_error(split.modes, cutter.thresholds, split.priors),
-            tuple(sorted(classes, key=lambda area: area.id)),
-            split.other_crossings,
-            job.quantity(cutter.measure),
-            None if job.output is None else os.fspath(job.output),
-            time.perf_counter() - job.started,
-            (*notes, *self.notes),
-            Masker(layout, cutter.measure, cutter.thresholds, cutter.flipped),
-        )
+        assert overview.pixels is not None
+        values, outcomes = overview.pixels[0], self.request.outcomes
+        draw_threshold(path, self.histogram, self.split, outcomes, values, overview.labels, titles)
 
 
-def _threshold_scene(paths: Any, job: _Job) -> ThresholdSummary:
-    outcomes = tuple(sorted(job.request.outcomes, key=lambda outcome: outcome.id))
-    legend = Legend(outcomes, NO_LABEL, np.dtype(np.uint8))
-    with open_scene(paths, job.reading) as scene:
-        measure = job.measure(scene.bands, scene.dtype, scene.name, "")
-        destination = Destination(
-            job.output, legend, job.writing, inputs=(*job.inputs, *scene.files)
-        )
-        destination.check()
-        source = file_source(scene, job.run)
-        found = _Found.in_source(source, measure, scene.name, job)
-        tags = {
-            "BAYESMAP_METHOD": job.request.method,
-            "BAYESMAP_QUANTITY": job.quantity(measure),
-            "BAYESMAP_THRESHOLDS": ",".join(map(repr, found.cutter.thresholds)),
-        }
-
-        def draw(path: Path, overview: Overview) -> None:
-            assert overview.pixels is not None
-            found.draw(path, overview.pixels[0], overview.labels)
-
-        label = partial(_label, source, found.cutter, bool(job.writing.preview))
-        classes = write_map(scene, label, replace(destination, tags=tags), job.run, draw)
-        layout = Layout(tuple(range(len(scene.bands))), scene.bands, scene.nodata)
-        return found.summary(classes, layout, scene.notes)
-
-
-def _label(
-    source: FileSource | ArraySource, cutter: Cutter, shown: bool, window: Window
-) -> MapTile:
-    pixels, valid = source.read(window)
-    values = cutter.measure.values(pixels)[None] if shown else None
+def _label(scene: Scene, cutter: Cutter, keeps_values: bool, window: Window) -> MapTile:
+    pixels, valid = scene.read(window)
+    values = cutter.measure.values(pixels)[None] if keeps_values else None
     return MapTile(cutter.labels(pixels, valid), pixels=values)
-
-
-def _threshold_array(array: Any, job: _Job) -> ThresholdSummary:
-    _refuse_file_options(job)
-    stack = as_stack(array)
-    if not stack.size:
-        raise EmptyError("The array is empty: it has no pixels.")
-    layout = Layout.of(array, len(stack), job.reading)
-    measure = job.measure(layout.bands, stack.dtype, "The array", " Bands go on the first axis.")
-    pixels = layout.select(stack)
-    source = (DaskSource if is_dask(stack) else ArraySource)(pixels, layout, job.run)
-    found = _Found.in_source(source, measure, "The array", job)
-    if job.writing.preview:
-        step = max(max(pixels.shape) // 720, 1)
-        small = pixels[:, ::step, ::step]
-        tile = layout.tile(small.compute() if is_dask(small) else small)
-        with Publication(job.writing.overwrite, job.inputs) as publication:
-            draft = publication.draft(job.writing.preview)
-            found.draw(draft, measure.values(*tile), found.cutter.labels(*tile))
-    counts = zip(job.request.outcomes, _level_counts(source, found), strict=True)
-    return found.summary(tuple(ClassArea(o.id, o.name, n, None) for o, n in counts), layout)
-
-
-def _refuse_file_options(job: _Job) -> None:
-    if job.output is not None:
-        raise InputError("An array has no grid to write. Use the result's mask(array) instead.")
-    for name in _FOR_FILES:
-        if getattr(job.reading, name, None) or getattr(job.writing, name, None):
-            raise InputError(f"{name} applies to files, not to arrays. Leave it out.", (name,))
-    if job.writing.preview:
-        check_outputs(None, (), job.writing, job.inputs)
-
-
-def _level_counts(source: Source, found: _Found) -> list[int]:
-    histogram, cutter = found.histogram, found.cutter
-    if found.parts_bins:
-        above = [
-            int(histogram.counts[end:].sum()) for end in histogram.ends(cutter.thresholds)[1:-1]
-        ]
-    else:
-        above = source.merged(partial(_count_above, cutter), operator.add).tolist()
-    return list(map(operator.sub, [histogram.pixels, *above], [*above, 0]))
-
-
-def _count_above(cutter: Cutter, _corner: tuple[int, int], pixels: np.ndarray, valid: Valid) -> Any:
-    return cutter.count_above(pixels, valid)

@@ -7,7 +7,7 @@ import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -28,13 +28,18 @@ _TASKS_PER_THREAD = 3
 
 
 @contextmanager
-def connect(address: str) -> Iterator[distributed.Client]:
+def connect(scheduler: str | distributed.Client) -> Iterator[distributed.Client]:
+    """A client for an address, closed afterwards; or the caller's own, which stays open."""
     # The client logs tracebacks of the failures that it also raises.
     logger = logging.getLogger("distributed.client")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with _new_client(address) as client:
+        with (
+            _new_client(scheduler)
+            if isinstance(scheduler, str)
+            else nullcontext(scheduler) as client
+        ):
             yield client
     except distributed.client.ClosedClientError as error:
         raise _scheduler_lost(error) from None
@@ -73,14 +78,15 @@ def map_on_cluster(
     work: Callable[[Any], Any],
     windows: Sequence[Any],
     consume: Callable[[Any, Any], None],
-    address: str,
+    scheduler: str | distributed.Client,
     ordered: bool,
     lost: Callable[[Any, WorkError], Any] | None,
 ) -> None:
-    with connect(address) as client:
+    """`map_windows` on a cluster. Only a few tasks for each worker's thread exist at a time."""
+    with connect(scheduler) as client:
         run_id = uuid.uuid4().hex
         # A task, not scattered data, so that the scheduler can rebuild it when a worker is lost.
-        shared = client.submit(_Shared, cloudpickle.dumps(work), key=f"bayesmap-work-{run_id}")
+        shared = client.submit(_SharedWork, cloudpickle.dumps(work), key=f"bayesmap-work-{run_id}")
         finished: SimpleQueue[int] = SimpleQueue()
         running: dict[int, distributed.Future] = {}
         numbers, most, ready = iter(range(len(windows))), 1, set[int]()
@@ -98,12 +104,12 @@ def map_on_cluster(
 
 
 def _next_finished(client: distributed.Client, finished: SimpleQueue[int]) -> int:
-    unstaffed = 0.0
-    while unstaffed < _WORKER_SECONDS:
+    idle_seconds = 0.0
+    while idle_seconds < _WORKER_SECONDS:
         try:
             return finished.get(timeout=_POLL_SECONDS)
         except Empty:
-            unstaffed = 0 if count_threads(client) else unstaffed + _POLL_SECONDS
+            idle_seconds = 0 if count_threads(client) else idle_seconds + _POLL_SECONDS
     raise WorkError(f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one.")
 
 
@@ -127,7 +133,7 @@ def _result(
     return result
 
 
-class _Shared:
+class _SharedWork:
     """The work, unpickled once on each worker, so that its files stay open between windows."""
 
     def __init__(self, pickled: bytes) -> None:
@@ -135,7 +141,7 @@ class _Shared:
         self._work: Callable[[Any], Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Shared, (self._pickled,)
+        return _SharedWork, (self._pickled,)
 
     def __call__(self, window: Any) -> Any:
         if self._work is None:
@@ -143,7 +149,7 @@ class _Shared:
         return self._work(window)
 
 
-def _call(shared: _Shared, window: Any) -> Any:
+def _call(shared: _SharedWork, window: Any) -> Any:
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     try:

@@ -33,6 +33,7 @@ def map_on_threads(
     threads: int,
     ordered: bool,
 ) -> None:
+    """`map_windows` on this machine. One thread needs no graph, nor the time to import Dask."""
     _keep_freed_memory()
     threads = min(threads, len(windows))
     if threads <= 1:
@@ -41,18 +42,49 @@ def map_on_threads(
                 raise CancelledError
             consume(window, work(window))
         return
-    from dask.threaded import get
+    from dask.local import get_async
 
-    # One task a thread, each taking the next window. With a task a window Dask would choose the
-    # order, but strips must be read, and rows of output tiles completed, from the top down.
-    line = _Line(work, windows, consume, ordered, most_waiting=2 * threads)
-    graph = {f"windows-{number}": (line.serve,) for number in range(threads)}
-    # Leaving the pool waits for its threads, so that the caller can close what they were reading.
-    with _one_blas_thread(), ThreadPoolExecutor(threads, "bayesmap") as pool:
+    stopped, consuming = threading.Event(), threading.Lock()
+
+    def run_window(number: int, *_: None) -> Any:
+        with cancelled_when(stopped.is_set):
+            result = work(windows[number])
+        if ordered:
+            return result
+        with consuming:
+            return consume(windows[number], result)
+
+    def finish_window(number: int, result: Any, *_: None) -> None:
+        if ordered:
+            consume(windows[number], result)
+
+    ahead = 2 * threads if ordered else len(windows)
+    graph = _window_graph(run_window, finish_window, len(windows), ahead)
+    pool = ThreadPoolExecutor(threads, "bayesmap")
+    with _one_blas_thread():
         try:
-            get(graph, list(graph), pool=pool)
+            # Dask starts the newest ready task first, but strips and halos must be read from the
+            # top down. With no limit of its own, it hands each to the pool's first-in queue.
+            get_async(pool.submit, len(graph), graph, ("done", len(windows) - 1), chunksize=1)
         finally:
-            line.stop()
+            stopped.set()
+            pool.shutdown(cancel_futures=True)  # waits, so that the caller can close its files
+
+
+def _window_graph(
+    run: Callable[..., Any], finish: Callable[..., None], count: int, ahead: int
+) -> dict[Any, Any]:
+    """Two tasks for each window. The edges keep the results in order, and `ahead` of them alive."""
+    from dask.task_spec import Task, TaskRef
+
+    def done(number: int) -> TaskRef | None:
+        return TaskRef(("done", number)) if number >= 0 else None
+
+    tasks = []
+    for n in range(count):
+        tasks.append(Task(("work", n), run, n, done(n - ahead)))
+        tasks.append(Task(("done", n), finish, n, TaskRef(("work", n)), done(n - 1)))
+    return {task.key: task for task in tasks}
 
 
 @cache
@@ -66,69 +98,9 @@ def _keep_freed_memory() -> None:
 
 
 def _one_blas_thread() -> AbstractContextManager[Any]:
+    """Windows are the one layer of parallelism."""
     if os.environ.get("OPENBLAS_NUM_THREADS") == "1":
         return nullcontext()
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")
-
-
-class _Line:
-    """Windows waiting for a thread, and results waiting for the consumer.
-
-    A thread that finds the consumer busy leaves its result for the thread that is running it.
-    """
-
-    def __init__(
-        self,
-        work: Callable[[Any], Any],
-        windows: Sequence[Any],
-        consume: Callable[[Any, Any], None],
-        ordered: bool,
-        most_waiting: int,
-    ) -> None:
-        self._work, self._windows, self._consume = work, windows, consume
-        self._ordered, self._most_waiting = ordered, most_waiting
-        self._changed = threading.Condition()
-        self._results: dict[int, Any] = {}
-        self._started = self._consumed = 0
-        self._consuming = self._stopped = False
-
-    def serve(self) -> None:
-        with cancelled_when(lambda: self._stopped):
-            while (number := self._next_window()) is not None:
-                if self._leave(number, self._work(self._windows[number])):
-                    while ready := self._next_result():
-                        self._consume(*ready)
-
-    def stop(self) -> None:
-        with self._changed:
-            self._stopped = True
-            self._changed.notify_all()
-
-    def _next_window(self) -> int | None:
-        with self._changed:
-            self._changed.wait_for(
-                lambda: self._stopped or self._started - self._consumed < self._most_waiting
-            )
-            if self._stopped or self._started == len(self._windows):
-                return None
-            self._started += 1
-            return self._started - 1
-
-    def _leave(self, number: int, result: Any) -> bool:
-        """Whether this thread is now the one that runs the consumer."""
-        with self._changed:
-            self._results[number] = result
-            was_idle, self._consuming = not self._consuming, True
-            return was_idle
-
-    def _next_result(self) -> tuple[Any, Any] | None:
-        with self._changed:
-            number = self._consumed if self._ordered else min(self._results, default=-1)
-            if self._stopped or number not in self._results:
-                self._consuming = False
-                return None
-            self._consumed += 1
-            self._changed.notify_all()
-            return self._windows[number], self._results.pop(number)

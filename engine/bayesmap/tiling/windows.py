@@ -17,7 +17,6 @@ _PIXELS = 512 * 512
 _GROUP_BYTES = 8 << 20
 _BLOCK_BYTES = 48 << 20
 """A block is cut only above this, because each of its pieces may decode the whole of it."""
-_CELL_PIXELS = 1 << 15
 _PLASTIC = 1.324717957244746
 """Steps of 1/p and 1/p² cover a square evenly, however few are taken."""
 
@@ -63,12 +62,11 @@ def _power_of_two(most: int) -> int:
 
 def spread_cells(
     shape: tuple[int, int],
-    block_shape: tuple[int, int],
+    cell_shape: tuple[int, int],
     origin: tuple[int, int] = (0, 0),
-    splits: bool = True,
 ) -> Iterator[Window]:
-    """Windows along the blocks that cover the grid, in an order of which any start is spread."""
-    height, width = _cell_shape(shape, block_shape, splits)
+    """Cells that cover the grid, ordered so that the first few are spread over all of it."""
+    height, width = cell_shape
     top, left = origin[0] % height, origin[1] % width
     rows, cols = math.ceil((shape[0] + top) / height), math.ceil((shape[1] + left) / width)
     steps = np.arange(min(rows * cols, 1024))
@@ -83,16 +81,11 @@ def spread_cells(
             yield Window(max(col, 0), max(row, 0), right - max(col, 0), bottom - max(row, 0))
 
 
-def _cell_shape(
-    shape: tuple[int, int], block_shape: tuple[int, int], splits: bool
-) -> tuple[int, int]:
-    """Small blocks are grouped, and large ones may be split."""
-    height, width = block_shape
-    if splits and height * width > 512 * 512:
-        return min(height, 512), min(width, 512)
-    if width < shape[1]:
-        width *= math.ceil(128 / width)
-    return height * math.ceil(_CELL_PIXELS / (height * width)), width
+def overlap(first: Window, second: Window) -> Window | None:
+    """The intersection, or None. rasterio's raises instead."""
+    pairs = zip(first.toranges(), second.toranges(), strict=True)
+    spans = [(max(a[0], b[0]), min(a[1], b[1])) for a, b in pairs]
+    return Window.from_slices(*spans) if all(begin < end for begin, end in spans) else None
 
 
 def blocks_under(
@@ -110,6 +103,6 @@ def blocks_under(
 
 
 def within(part: Window, whole: Window) -> tuple[Any, slice, slice]:
-    """The index of a part in an array, bands first or flat, that holds the whole."""
+    """The index of `part` in an array (..., rows, columns) that holds `whole`."""
     row, col = part.row_off - whole.row_off, part.col_off - whole.col_off
     return ..., slice(row, row + part.height), slice(col, col + part.width)

@@ -17,6 +17,7 @@ from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
 from bayesmap.options import RunOptions, SceneOptions, TrainingOptions, refuse_unknown
 from bayesmap.scenes.fill import rechecking_fill
+from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.theory.decision import Decision
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.tiling.cpus import thread_count
@@ -50,14 +51,16 @@ def fit_model(
     config = read_config(options.config) if options.config else None
     pairs, tally = pair_up(scene, scenes, training), Tally()
     with ExitStack() as stack:
-        sources = open_sources(pairs, SceneOptions.from_keywords(keywords), options, config, stack)
+        sources = open_sources(
+            pairs, SceneOptions.from_keywords(keywords), options.field, config, stack
+        )
         for source in sources:
             source.gather(tally, run)
         tally.check()
         order, outline = outline_model(tally.labels, config)
         on_scenes = [each for each in sources if isinstance(each, LabelledScene)]
         estimate = estimate_from(
-            tally.evidence(order),
+            tally.training_set(order),
             outline.choices[: len(order)],
             named_inputs(sources[0].inputs, config),
             options,
@@ -84,7 +87,7 @@ def _surroundings(sources: Sequence[LabelledScene], places: Integers, radius: in
 def _coverage(
     spec: ModelSpec, read: Inputs, sources: Sequence[LabelledScene], run: RunOptions
 ) -> float | None:
-    """The least over the scenes that gave pixels, so that each of them passes the fit check."""
+    """The lowest coverage among the training scenes, so that each of them passes the fit check."""
     if not sources:
         return None
     plain = replace(spec, decision=Decision())
@@ -92,6 +95,6 @@ def _coverage(
     shares = []
     for scene in dict.fromkeys(source.scene for source in sources):
         used = scene.select(kept)
-        if (sample := used.sample(SAMPLE_PIXELS, thread_count(run))).size:
+        if (sample := sample_pixels(used, SAMPLE_PIXELS, thread_count(run))).size:
             shares.append(coverage(Decider(plain, used.bands), sample))
     return min(shares, default=None)

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.bands import Inputs
+from bayesmap.bands import Inputs, band_units
 from bayesmap.labels.areas import Areas, LabelledPixels, Shapes
 from bayesmap.legend import check_class_count
 from bayesmap.options import RunOptions
 from bayesmap.scenes.fill import watch_pixels
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.stack import Stack
 from bayesmap.tiling.graph import map_windows
 from bayesmap.tiling.windows import plan_windows
 from bayesmap.training.statistics import NO_AREA, RASTER_AREA, Sample, by_code, take
-from bayesmap.training.tally import Batch, Tally, band_units
+from bayesmap.training.tally import Batch, Tally
 from bayesmap.types import Integers
 
 _WORKING_BYTES = 16
@@ -27,7 +27,9 @@ _WORKING_BYTES = 16
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _WindowTally:
+    """The labelled pixels of one window."""
+
     batch: Batch | None = None
     invalid: dict[int, int] = field(default_factory=dict)
     """Labelled pixels with no valid value, by code."""
@@ -39,7 +41,7 @@ class _Reading:
 class LabelledScene:
     """A scene and labels on it. `number` tells its pixels from other sources'."""
 
-    scene: Scene
+    scene: Stack
     areas: Areas
     number: int = 0
 
@@ -52,7 +54,7 @@ class LabelledScene:
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(self.scene.all_bands, self.scene.positions)
+        return self.scene.inputs
 
     @property
     def windows(self) -> list[Window]:
@@ -67,7 +69,7 @@ class LabelledScene:
         overlaps: list[int] = []
         seen = np.zeros(len(self.areas.codes) if isinstance(self.areas, Shapes) else 0, bool)
 
-        def consume(window: Window, reading: _Reading) -> None:
+        def consume(window: Window, reading: _WindowTally) -> None:
             if reading.batch:
                 tally.add(
                     reading.batch, {code: self.areas.label(code) for code in reading.batch.moments}
@@ -78,9 +80,7 @@ class LabelledScene:
             overlaps.append(reading.overlapping)
             seen[reading.features] = True
 
-        map_windows(
-            self._read, self.areas.touched(self.windows), consume, run, "Training", ordered=True
-        )
+        map_windows(self._read, self.areas.touched(self.windows), consume, run, "Training")
         unseen = (self.areas.on_grid & ~seen).sum() if isinstance(self.areas, Shapes) else 0
         skips = {
             "labelled pixel(s) that are nodata or masked": invalid.total(),
@@ -90,16 +90,17 @@ class LabelledScene:
         tally.notes += [*self.scene.notes, *self.areas.notes]
         tally.notes += [f"Skipped {count:,} {what}." for what, count in skips.items() if count]
         for code in sorted({*range(len(self.areas.classes)), *invalid}):
-            if not tally.has_pixels(label := self.areas.label(code)):
-                if code in invalid:
-                    self._excuse_invalid(tally, code, examples[code])
-                else:
-                    tally.excuse(label, self._why_uncovered(code, any(overlaps)))
+            if tally.has_pixels(label := self.areas.label(code)):
+                continue
+            if code in invalid:
+                self._explain_invalid(tally, code, examples[code])
+            else:
+                tally.explain_empty(label, self._why_uncovered(code, any(overlaps)))
 
-    def _read(self, window: Window) -> _Reading:
+    def _read(self, window: Window) -> _WindowTally:
         cover = self.areas.cover(window)
         if not len(cover.codes):
-            return _Reading(overlapping=cover.overlapping)
+            return _WindowTally(overlapping=cover.overlapping)
         rows, columns = cover.rows + int(window.row_off), cover.columns + int(window.col_off)
         pixels, valid = read_pixels(self.scene, rows, columns, window)
         places = np.stack([np.full(len(rows), self.number), rows, columns])
@@ -110,25 +111,26 @@ class LabelledScene:
         features = cover.features if isinstance(self.areas, Shapes) else cover.features[:0]
         features = features[np.diff(features, prepend=-1) != 0]
         invalid = dict(zip(codes.tolist(), counts.tolist(), strict=True))
-        return _Reading(batch, invalid, cover.overlapping, np.unique(features))
+        return _WindowTally(batch, invalid, cover.overlapping, np.unique(features))
 
-    def _excuse_invalid(self, tally: Tally, code: int, window: Window) -> None:
+    def _explain_invalid(self, tally: Tally, code: int, window: Window) -> None:
         cover, label = self.areas.cover(window), self.areas.label(code)
         rows = cover.rows[cover.codes == code] + int(window.row_off)
         columns = cover.columns[cover.codes == code] + int(window.col_off)
         singles = (self.scene.select([at]) for at in range(len(self.scene.bands)))
         shares = np.array([read_pixels(each, rows, columns, window)[1].mean() for each in singles])
         if shares.any():
-            tally.excuse_by_band(label, self.inputs, int(shares.argmin()))
+            tally.explain_by_band(label, self.inputs, int(shares.argmin()))
         else:
-            tally.excuse(
+            tally.explain_empty(
                 label,
                 "all of its pixels are nodata, fill, cloud or masked in every band. Move its "
                 "areas, or see --nodata, --mask, --clip and --keep-clouds.",
             )
 
     def _why_uncovered(self, code: int, has_overlaps: bool) -> str:
-        assert isinstance(self.areas, Shapes), "a label raster's classes come from its pixels"
+        if not isinstance(self.areas, Shapes):
+            return "its pixels lie outside the scene. Check any --clip, or delete the class."
         own = self.areas.codes == code
         if not self.areas.has_shape[own].any():
             return "it has no polygon or point. Draw lines as polygons, or delete the class."
@@ -137,7 +139,7 @@ class LabelledScene:
                 f"its areas are outside the scene. Check the CRS of {self.areas.name} and any "
                 "--clip, or delete the class."
             )
-        covered = " or lie under other classes' areas" * has_overlaps
+        covered = " or lie under other classes' areas" if has_overlaps else ""
         return f"its areas hold no pixel centre{covered}. Redraw them larger, or use points."
 
     def surroundings(self, rows: Integers, columns: Integers, radius: int) -> np.ndarray:
@@ -158,14 +160,14 @@ class LabelledScene:
 
 
 def areas_of(areas: Areas, cover: LabelledPixels) -> Integers:
-    """The area of each labelled pixel, as a sample numbers it."""
+    """For each labelled pixel, the number of its polygon, or NO_AREA or RASTER_AREA."""
     if not isinstance(areas, Shapes):
         return np.full(len(cover.codes), RASTER_AREA)
     return np.where(areas.is_point[cover.features], NO_AREA, cover.features)
 
 
 def read_pixels(
-    scene: Scene, rows: Integers, columns: Integers, window: Window
+    scene: Stack, rows: Integers, columns: Integers, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
     """Some pixels of a window, as stored (bands, n), and which are valid."""
     pixels, valid = np.empty((len(scene.bands), len(rows)), scene.dtype), np.ones(len(rows), bool)
@@ -178,12 +180,12 @@ def read_pixels(
         if tile.valid is not None:
             valid[at] = take(tile.valid.ravel(), cells)
     if scene.suspects:
-        watch_pixels(scene, pixels[:, valid])
+        watch_pixels(scene, scene.suspects, pixels[:, valid])
     return pixels, valid
 
 
-def _by_block(scene: Scene, rows: Integers, columns: Integers) -> Iterator[tuple[Any, Window]]:
-    """All the pixels at once if they touch every block around them; else a block at a time."""
+def _by_block(scene: Stack, rows: Integers, columns: Integers) -> Iterator[tuple[Any, Window]]:
+    """Groups of pixels, each with the blocks to read for it. No block without a pixel is read."""
     (height, width), (top, left) = scene.block_shape, scene.block_origin
     down, across = (rows + top) // height, (columns + left) // width
     tall, wide = np.ptp(down) + 1, np.ptp(across) + 1

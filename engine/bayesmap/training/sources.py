@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,19 +9,23 @@ from typing import Any
 
 from bayesmap.bands import Inputs
 from bayesmap.errors import InputError
-from bayesmap.labels.areas import Shapes, open_areas
+from bayesmap.labels.areas import Shapes, as_table, has_features, is_tabular, open_areas
 from bayesmap.labels.class_column import Label, label_rows
 from bayesmap.labels.samples import band_columns
 from bayesmap.model.file.config import Config
-from bayesmap.options import SceneOptions, TrainingOptions
+from bayesmap.options import SceneOptions
+from bayesmap.scenes.arrays import in_image_order
 from bayesmap.scenes.open import open_scene
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.pixelwise import as_array
+from bayesmap.scenes.sources import is_array
+from bayesmap.scenes.stack import Stack
+from bayesmap.storage.location import is_path
 from bayesmap.theory.spec import check_size
 from bayesmap.training.scenes import LabelledScene
 from bayesmap.training.tables import Rows, array_rows, as_samples_of, table_rows, with_options
-from bayesmap.types import is_instance
-from bayesmap.vectors.read import coordinate_columns, points_of
-from bayesmap.vectors.table import Table, is_table, read_table
+from bayesmap.types import is_xarray
+from bayesmap.vectors.read import coordinate_columns
+from bayesmap.vectors.table import Table
 
 TrainingSource = LabelledScene | Rows
 
@@ -33,7 +36,7 @@ def pair_up(scene: Any, scenes: Any, training: Any) -> list[tuple[Any, Any]]:
     if scenes is not None and scene is not None:
         raise InputError("Give either scene or scenes, not both.", ("scenes",))
     if scenes is None and _is_list(scene):
-        is_nested = _is_on_disk(scene) and any(map(_is_list, scene))
+        is_nested = _names_files(scene) and any(map(_is_list, scene))
         scenes = scene if is_nested or (has_several_labels and len(training) > 1) else None
     if scenes is None:
         return [(scene, each) for each in (training if has_several_labels else [training])]
@@ -52,7 +55,7 @@ def pair_up(scene: Any, scenes: Any, training: Any) -> list[tuple[Any, Any]]:
 def open_sources(
     pairs: Sequence[tuple[Any, Any]],
     options: SceneOptions,
-    training: TrainingOptions,
+    field: str | None,
     config: Config | None,
     stack: ExitStack,
 ) -> list[TrainingSource]:
@@ -67,28 +70,48 @@ def open_sources(
                 "have boxes.",
                 ("training",),
             )
-        table = _as_table(labels)
-        if _is_on_disk(scene):
-            opened = stack.enter_context(open_scene(scene, options, inputs))
-            found = list(_on_scene(opened, table or labels, training.field, boxes, stack))
-        elif boxes:
-            raise InputError("The config's boxes need a scene on disk. Give the scene's file.")
-        else:
-            rows = with_options(_in_memory(scene, table or labels, training.field), options)
+        labels = as_table(labels) if is_tabular(labels) else labels
+        axes = _axes(labels)
+        found: list[TrainingSource]
+        if scene is None or (axes == 1 and is_array(scene)):
+            rows = with_options(_samples(scene, labels, field, bool(boxes)), options)
             found = [_matched(rows, inputs) if inputs else rows]
+        else:
+            opened = stack.enter_context(open_scene(scene, options, inputs, flatten=axes > 2))
+            labels = in_image_order(labels, scene) if axes else labels
+            found = list(_on_scene(opened, labels, field, boxes, stack))
         sources += [each.numbered(len(sources) + step) for step, each in enumerate(found)]
     return sources
 
 
+def _axes(labels: Any) -> int:
+    """Of labels that are an array; otherwise 0."""
+    if isinstance(labels, list | tuple):  # `pair_up` has taken any list of files apart
+        return as_array(labels).ndim
+    if labels is None or has_features(labels) or not is_array(labels):
+        return 0
+    return len(labels.dims) if is_xarray(labels) else as_array(labels).ndim
+
+
+def _samples(pixels: Any, labels: Any, field: str | None, has_boxes: bool) -> Rows:
+    """Labelled pixels that lie on no grid."""
+    if has_boxes:
+        raise InputError("The config's boxes need the scene that they lie on. Give the scene too.")
+    if pixels is not None:
+        return array_rows(pixels, labels)
+    if not isinstance(labels, Table):
+        raise InputError("These labels need the scene that they lie on. Give the scene too.")
+    return table_rows(labels, field)
+
+
 def _on_scene(
-    scene: Scene, labels: Any, field: str | None, boxes: Config | None, stack: ExitStack
+    scene: Stack, labels: Any, field: str | None, boxes: Config | None, stack: ExitStack
 ) -> Iterator[TrainingSource]:
     check_size(1, 1, 0, len(scene.bands))
     if isinstance(labels, Table) and not _holds_points(labels, field, len(scene.bands)):
-        rows = as_samples_of(table_rows(labels, field), Inputs(scene.all_bands, scene.positions))
+        rows = as_samples_of(table_rows(labels, field), scene.inputs)
         yield replace(rows, nodata=scene.nodata)
     elif labels is not None:
-        labels = points_of(labels) if isinstance(labels, Table) else labels
         yield LabelledScene(scene, stack.enter_context(open_areas(labels, scene.grid, field)))
     if boxes:
         yield LabelledScene(scene, _boxes(boxes, scene))
@@ -102,7 +125,7 @@ def _holds_points(table: Table, field: str | None, bands: int) -> bool:
     return len(columns) != bands
 
 
-def _boxes(config: Config, scene: Scene) -> Shapes:
+def _boxes(config: Config, scene: Stack) -> Shapes:
     height, width = scene.grid.shape
     boxes = []
     for at, entry in enumerate(config.classes):
@@ -118,47 +141,14 @@ def _boxes(config: Config, scene: Scene) -> Shapes:
     return Shapes.from_boxes("the config's boxes", boxes, scene.grid)
 
 
-def _in_memory(pixels: Any, labels: Any, field: str | None) -> Rows:
-    if pixels is None and isinstance(labels, Table):
-        return table_rows(labels, field)
-    if pixels is None:
-        raise InputError("These labels need the scene that they lie on. Give the scene too.")
-    are_areas = _is_path(labels) or isinstance(labels, Table) or hasattr(labels, "geometry")
-    if is_instance(pixels, "xarray", "DataArray", "Dataset"):
-        from bayesmap.training.xarray import xarray_rows
-
-        labels = points_of(labels) if isinstance(labels, Table) else labels
-        return xarray_rows(pixels, labels, field, are_areas)
-    if are_areas:
-        raise InputError(
-            "Pixels in a plain array need labels in an array of the same shape. For labels in a "
-            "file or a GeoDataFrame, give the scene's file or an xarray object."
-        )
-    return array_rows(pixels, labels)
-
-
 def _matched(rows: Rows, inputs: Inputs) -> Rows:
     positions = inputs.match(rows.inputs.used_bands)
     used = tuple(rows.inputs.used[at] for at in positions)
     return rows.narrowed(positions, replace(rows.inputs, used=used))
 
 
-def _as_table(labels: Any) -> Table | None:
-    if is_instance(labels, "pandas", "DataFrame") and not hasattr(labels, "crs"):
-        return Table.from_attributes("the DataFrame", labels.items())
-    return read_table(labels) if is_table(labels) else None
-
-
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0
-
-
-def _is_on_disk(scene: Any) -> bool:
-    return _is_path(scene) or (_is_list(scene) and all(map(_is_on_disk, scene)))
 
 
 def _lists_label_sets(training: Any, scene: Any) -> bool:
@@ -167,6 +157,10 @@ def _lists_label_sets(training: Any, scene: Any) -> bool:
         return False
     return (
         scene is None
-        or _is_on_disk(scene)
-        or all(hasattr(each, "__len__") and not _is_path(each) for each in training)
+        or _names_files(scene)
+        or all(hasattr(each, "__len__") and not is_path(each) for each in training)
     )
+
+
+def _names_files(scene: Any) -> bool:
+    return all(map(_names_files, scene)) if _is_list(scene) else not is_array(scene)

@@ -1,4 +1,4 @@
-"""Training pixels that are already in memory: a table of samples, or arrays."""
+"""Training pixels that lie on no grid: a table of samples, or an array with a list of labels."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from bayesmap.bands import Band, Inputs, find_bands, name_bands
+from bayesmap.bands import Band, Inputs, band_units, find_bands, name_bands, with_units
 from bayesmap.errors import InputError
-from bayesmap.labels.class_column import UNLABELLED, Label, label_rows
+from bayesmap.labels.areas import label_values
+from bayesmap.labels.class_column import UNLABELLED, Label
 from bayesmap.labels.samples import read_samples
 from bayesmap.options import RunOptions, SceneOptions
+from bayesmap.scenes.pixelwise import as_array
 from bayesmap.theory.spec import check_size
-from bayesmap.training.statistics import NO_AREA, RASTER_AREA, Sample
+from bayesmap.training.statistics import Sample
 from bayesmap.training.tally import Batch, Tally
+from bayesmap.types import is_xarray
 from bayesmap.vectors.table import Table
 
 _FOR_ARRAYS = ("bands", "nodata", "scale", "offset")
@@ -50,9 +53,11 @@ class Rows:
             if tally.has_pixels(label):
                 continue
             if (own := self.stored.codes == code).any():
-                tally.excuse_by_band(label, self.inputs, int(invalid[:, own].sum(axis=1).argmax()))
+                tally.explain_by_band(label, self.inputs, int(invalid[:, own].sum(axis=1).argmax()))
             else:
-                tally.excuse(label, "its areas hold no pixel of their own. Check where they lie.")
+                tally.explain_empty(
+                    label, "its areas hold no pixel of their own. Check where they lie."
+                )
 
     def numbered(self, number: int) -> Rows:
         places = self.stored.places.copy()
@@ -80,7 +85,7 @@ def as_samples_of(rows: Rows, inputs: Inputs) -> Rows:
     if not (rows.stored.points % 1).any():
         note = f"{rows.name} holds whole numbers; applied the scene's scale and offset to them."
         return replace(rows, notes=(*rows.notes, note))
-    scale, offset = np.array([(band.scale, band.offset) for band in inputs.used_bands]).T[..., None]
+    scale, offset = band_units(inputs.used_bands)[..., None]
     return replace(rows, stored=replace(rows.stored, points=(rows.stored.points - offset) / scale))
 
 
@@ -89,51 +94,46 @@ def with_options(rows: Rows, options: SceneOptions) -> Rows:
     if others := [name for name in options.given() if name not in _FOR_ARRAYS]:
         flag = others[0].replace("_", "-")
         raise InputError(
-            f"--{flag} needs a scene on disk, not {rows.name}. Leave it out.", (others[0],)
+            f"--{flag} needs an image, not the samples of {rows.name}. Leave it out.", (others[0],)
         )
-    bands = list(rows.inputs.bands)
-    used = find_bands(bands, options.bands) if options.bands else rows.inputs.used
-    for key, values in (("scale", options.scale), ("offset", options.offset)):
-        if values and len(values) not in (1, len(used)):
-            raise InputError(f"--{key} has {len(values)} values. Give 1, or {len(used)}.", (key,))
-        for at, value in zip(used, (values or ()) * len(used), strict=False):
-            bands[at] = replace(bands[at], **{key: value})  # type: ignore[arg-type]
-    rows = rows.narrowed(used, Inputs(tuple(bands), used))
-    if isinstance(options.nodata, int | float):
-        return replace(rows, nodata=(options.nodata,) * len(used))
-    return rows
+    used = find_bands(rows.inputs.bands, options.bands) if options.bands else rows.inputs.used
+    bands = with_units(rows.inputs.bands, options.scale, options.offset, used)
+    rows = rows.narrowed(used, Inputs(bands, used))
+    if options.nodata is None:
+        return rows
+    return replace(
+        rows, nodata=() if isinstance(options.nodata, str) else (options.nodata,) * len(used)
+    )
 
 
-def array_rows(
-    pixels: Any, labels: Any, bands: tuple[Band, ...] = (), nodata: tuple[float | None, ...] = ()
-) -> Rows:
-    """Pixels (bands, ...) with labels (...). In an image of ids with no mask, 0 is unlabelled."""
-    pixels = np.asanyarray(pixels)
-    has_mask, labels, notes = np.ma.isMaskedArray(labels), np.ma.asarray(labels), []
-    if pixels.ndim == 2 and labels.shape != pixels.shape[1:] and labels.shape == pixels.shape[:1]:
+def array_rows(pixels: Any, labels: Any) -> Rows:
+    """Pixels (bands, n) with n labels. Samples first are accepted where the shapes show it."""
+    labelling, notes = label_values(labels), []
+    count = len(labelling.codes)
+    bands: tuple[Band, ...] = ()
+    nodata: tuple[float | None, ...] = ()
+    if is_xarray(pixels):
+        from bayesmap.scenes.xarray import XarrayBands
+
+        array = XarrayBands.of(pixels, is_one_band=False)
+        values = [each.values for each in array.aligned()]
+        pixels, bands, nodata = values[0] if array.dimension else values, array.bands, array.nodata
+    pixels = np.asanyarray(as_array(pixels))
+    if pixels.ndim == 2 and pixels.shape[1] != count == len(pixels):
         pixels, bands, nodata = pixels.T, (), ()
         notes.append("Took the rows of the array as samples; `predict` takes bands first.")
-    if pixels.dtype.kind not in "iuf" or not labels.size or pixels.shape[1:] != labels.shape:
+    if pixels.dtype.kind not in "iuf" or pixels.shape[1:] != (count,):
         raise InputError(
             f"Pixels of shape {pixels.shape} ({pixels.dtype}) do not go with labels of shape "
-            f"{labels.shape}. Give numbers (bands, ...), and a label for each pixel."
+            f"({count},). Give numbers (bands, ...), and a label for each pixel."
         )
-    is_image, labelled = labels.ndim > 1, ~np.ma.getmaskarray(labels)
-    if is_image and not has_mask and labels.dtype.kind in "iuf":
-        labelled &= labels.data != 0
-    if not (cells := np.flatnonzero(labelled)).size:
-        raise InputError("Every label is 0 or masked, which means unlabelled. Label some pixels.")
-    table = Table.from_attributes("the labels", [("class", labels.data.ravel()[cells])])
-    labelling = label_rows(table, "class")
-    known = labelling.codes != UNLABELLED
-    if not known.all():
-        notes.append(f"Skipped {(~known).sum():,} sample(s) with no class.")
-    cells = cells[known]
-    points = pixels[(slice(None), *np.unravel_index(cells, labels.shape))]
+    rows = np.flatnonzero(labelling.codes != UNLABELLED)
+    if len(rows) < count:
+        notes.append(f"Skipped {count - len(rows):,} sample(s) with no class.")
+    points = pixels[:, rows]
     if np.ma.is_masked(points):
         points = points.astype(np.float64).filled(np.nan)
-    places = np.stack([0 * cells, *np.divmod(cells, labels.shape[-1] if is_image else 1)])
-    areas = np.full(len(cells), RASTER_AREA if is_image else NO_AREA)
-    stored = Sample(np.asarray(points), labelling.codes[known], areas, places)
+    stored = Sample.from_rows(np.asarray(points), labelling.codes[rows])
+    stored.places[1] = rows
     inputs = Inputs.from_bands(bands or [Band()] * len(pixels))
-    return Rows("an array", stored, inputs, labelling.classes, (*labelling.notes, *notes), nodata)
+    return Rows("<array>", stored, inputs, labelling.classes, (*labelling.notes, *notes), nodata)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmap.bands import Band, Inputs
+from bayesmap.bands import Band, Inputs, band_units
 from bayesmap.errors import InputError
 from bayesmap.labels.class_column import Label
 from bayesmap.legend import check_class_count
@@ -23,12 +23,11 @@ from bayesmap.training.statistics import (
     sample_size,
     take,
 )
-from bayesmap.types import Floats
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some valid labelled pixels in physical units, by their source's codes."""
+    """The moments and a sample of some labelled pixels, in physical units, by class code."""
 
     moments: dict[int, Moments]
     sample: Sample
@@ -54,10 +53,6 @@ class Batch:
         return cls(moments, replace(kept, points=kept.points * scale[:, None] + offset[:, None]))
 
 
-def band_units(bands: tuple[Band, ...]) -> Floats:
-    return np.array([(band.scale, band.offset) for band in bands], np.float64).T
-
-
 def _check_size(classes: int, bands: int) -> None:
     check_class_count(classes, "The training data")
     if classes * bands**2 > (limit := 2 * MAX_COVARIANCE_VALUES):
@@ -76,10 +71,10 @@ class Tally:
         self._positions: dict[int | str | None, int] = {}
         self._moments: dict[int, Moments] = {}
         self._samples: list[Sample] = []
-        self._excuses: dict[int, str] = {}
+        self._why_empty: dict[int, str] = {}
 
     def position(self, label: Label) -> int:
-        """Its place in `labels`, to which it is added if it is new."""
+        """The class's position in `labels`. A new class is appended."""
         at = self._positions.get(fold(label.name)) if label.name else None
         if at is None and label.id in self._positions:
             at = self._positions[label.id]
@@ -115,19 +110,19 @@ class Tally:
     def has_pixels(self, label: Label) -> bool:
         return self.position(label) in self._moments
 
-    def excuse(self, label: Label, reason: str) -> None:
-        """Why a source gave this class no pixel, in case no other does."""
-        self._excuses.setdefault(self.position(label), reason)
+    def explain_empty(self, label: Label, reason: str) -> None:
+        """Record why a source gave this class no pixel, for `check` to report if none does."""
+        self._why_empty.setdefault(self.position(label), reason)
 
-    def excuse_by_band(self, label: Label, inputs: Inputs, band: int) -> None:
-        self.excuse(
+    def explain_by_band(self, label: Label, inputs: Inputs, band: int) -> None:
+        self.explain_empty(
             label,
             f"each of its pixels has nodata in some band, above all in {band_label(inputs, band)}. "
             "Leave that band out with --bands, or label other pixels.",
         )
 
-    def evidence(self, order: list[int]) -> TrainingSet:
-        """With the classes at these positions of `labels`, in this order."""
+    def training_set(self, order: list[int]) -> TrainingSet:
+        """The statistics of the classes at these positions of `labels`, in this order."""
         sample = Sample.joined(self._samples)
         sample = replace(sample, codes=np.argsort(order)[sample.codes])
         size = sample_size(len(order), len(sample.points))
@@ -144,5 +139,5 @@ class Tally:
             others = ", ".join(f"'{self.labels[at]}'" for at in empty[1:10])
             raise InputError(
                 f"The class '{self.labels[empty[0]]}' has no training pixel: "
-                f"{self._excuses[empty[0]]}{f' Also with none: {others}.' if others else ''}"
+                f"{self._why_empty[empty[0]]}{f' Also with none: {others}.' if others else ''}"
             )

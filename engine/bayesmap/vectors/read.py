@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import warnings
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,10 +14,13 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from bayesmap.errors import InputError, redact, suggest
+from bayesmap.errors import InputError, suggest
 from bayesmap.grid import Grid, apply, reproject_points
 from bayesmap.names import NameIndex
-from bayesmap.types import Floats
+from bayesmap.silence import ignoring
+from bayesmap.storage.inputs import record_input
+from bayesmap.storage.location import Location, is_path
+from bayesmap.types import Floats, is_instance
 from bayesmap.vectors.table import Table, is_table, read_table
 
 _LONGITUDE_LATITUDE = "EPSG:4326"
@@ -44,15 +45,16 @@ class Vectors:
     crs_is_implied: bool = False
     """GeoJSON is longitude and latitude by default, whatever coordinates it really holds."""
 
-    def in_pixels(self, grid: Grid, in_place: bool = False) -> Vectors:
+    def in_pixels(self, grid: Grid, in_place: bool = False, subject: str = "scene") -> Vectors:
         """The same features in the grid's columns and rows.
 
-        `in_place` halves the memory, and leaves this object's shapes at odds with its CRS.
+        `in_place` halves the memory, but overwrites this object's shapes. Notes call the grid's
+        raster the `subject`.
         """
         points = shapely.get_coordinates(self.geometries)
         # A shape that cannot be projected gets coordinates that are not finite, and is left out.
         with np.errstate(invalid="ignore"):
-            placed, note = self._place(points, grid) if len(points) else (points, "")
+            placed, note = self._place(points, grid, subject) if len(points) else (points, "")
         lost = ~np.isfinite(placed).all(axis=1)
         placed[lost] = 0
         flat = self.geometries if in_place else self.geometries.copy()
@@ -61,7 +63,7 @@ class Vectors:
         notes = (*self.notes, note) if note else self.notes
         return replace(self, geometries=geometries, crs=None, notes=notes)
 
-    def _place(self, points: Floats, grid: Grid) -> tuple[Floats, str]:
+    def _place(self, points: Floats, grid: Grid, subject: str) -> tuple[Floats, str]:
         name = self.table.name
         target = grid.world_crs
         in_degrees = bool((np.abs(points) <= (360, 90)).all())
@@ -70,7 +72,7 @@ class Vectors:
             source, note = CRS.from_user_input(crs), ""
             if source != target:
                 points = _reproject(points, source, grid, name)
-                note = f"Reprojected {name} to the scene's CRS."
+                note = f"Reprojected {name} to the {subject}'s CRS."
             return _to_pixels(_unwrapped(points, grid), grid), note
         if crs and not grid.is_georeferenced:
             raise InputError(
@@ -79,13 +81,12 @@ class Vectors:
             )
         placed = _to_pixels(points, grid)
         if target:
-            return placed, f"{name} has no CRS of its own; took it to be the scene's."
+            return placed, f"{name} has no CRS of its own; took it to be the {subject}'s."
         if grid.is_georeferenced and (crs or _meets(placed, grid)):
-            return placed, f"The scene has no CRS; took {name} to be in its coordinates."
+            return placed, f"The {subject} has no CRS; took {name} to be in its coordinates."
         if points[:, 1].max() <= 0:  # QGIS hangs a plain picture below its x axis.
-            return from_whole_scene(
-                points * (1, -1), grid
-            ), f"Took {name} to be in pixel columns and negative rows."
+            note = f"Took {name} to be in pixel columns and negative rows."
+            return from_whole_scene(points * (1, -1), grid), note
         return from_whole_scene(points, grid), f"Took {name} to be in pixel columns and rows."
 
 
@@ -98,7 +99,7 @@ def from_whole_scene(points: Floats, grid: Grid) -> Floats:
 
 
 def _to_pixels(points: Floats, grid: Grid) -> Floats:
-    with warnings.catch_warnings(action="ignore"):  # GCPs and RPCs warn of far points.
+    with ignoring(Warning):  # GCPs and RPCs warn of far points.
         return np.column_stack(grid.to_pixels(*points.T))
 
 
@@ -127,6 +128,10 @@ def _unwrapped(points: Floats, grid: Grid) -> Floats:
     return points + turns * (360, 0) if np.abs(edges).max() > 181 else points
 
 
+def is_geodataframe(source: Any) -> bool:
+    return all(hasattr(source, name) for name in ("geometry", "columns", "crs"))
+
+
 def read_vectors(source: Any, field: str | None = None) -> Vectors:
     """Any OGR file (`FILE:LAYER` picks a layer), a CSV of points, or a GeoDataFrame.
 
@@ -134,11 +139,13 @@ def read_vectors(source: Any, field: str | None = None) -> Vectors:
     """
     if is_table(source):
         return points_of(read_table(source))
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         # GDAL warns of what it mends, such as a ring that is not closed.
-        with warnings.catch_warnings(action="ignore"):
-            return _read_file(os.fspath(source), field)
-    if not all(hasattr(source, name) for name in ("geometry", "columns", "crs")):
+        with ignoring(Warning):
+            return _read_file(Location.parse(source, with_part=True), field)
+    if is_instance(source, "geopandas", "GeoSeries"):
+        source = source.to_frame("geometry")
+    if not is_geodataframe(source):
         raise InputError(
             f"Cannot take areas from a {type(source).__name__}. Give a file or a GeoDataFrame."
         )
@@ -169,12 +176,12 @@ def points_of(table: Table) -> Vectors:
     return Vectors(geometries, crs, replace(table, columns=columns))
 
 
-def _read_file(source: str, field: str | None) -> Vectors:
+def _read_file(source: Location, field: str | None) -> Vectors:
     import pyogrio
 
-    path, layer = _split_layer(source)
-    name = redact(path)
-    if "://" not in path and not path.startswith("/vsi") and not Path(path).exists():
+    path, layer, name = source.path, source.part, str(source.file)
+    record_input(source)
+    if source.is_local and not Path(path).exists():
         raise InputError(f"There is no file {name}. Check the path.")
     try:
         location = _inside_archive(path)
@@ -206,22 +213,18 @@ def _read_file(source: str, field: str | None) -> Vectors:
 def _check_feature_types(path: str, name: str) -> None:
     """GDAL passes over a GeoJSON feature whose type is missing or misspelt, without a word."""
 
-    def gist(member: dict[str, Any]) -> Any:
+    def type_of(member: dict[str, Any]) -> Any:
         kind = member.get("type")
         return member.get("features") if kind == "FeatureCollection" else kind
 
     types = None
     with suppress(OSError, ValueError, RecursionError):  # GDAL also reads URLs and looser JSON.
-        types = json.loads(Path(path).read_bytes(), object_hook=gist)
-    for number, kind in enumerate(types if isinstance(types, list) else (), 1):
+        types = json.loads(Path(path).read_bytes(), object_hook=type_of)
+    if not isinstance(types, list):
+        return
+    for number, kind in enumerate(types, 1):
         if kind != "Feature":
             raise InputError(f'Feature {number} of {name} lacks "type": "Feature". Correct it.')
-
-
-def _split_layer(source: str) -> tuple[str, str | None]:
-    path, _, layer = source.rpartition(":")
-    names_layer = not Path(source).exists() and path and Path(path).exists()
-    return (path, layer) if names_layer else (source, None)
 
 
 def _inside_archive(path: str) -> str:

@@ -13,7 +13,7 @@ from bayesmap.scenes import fill, sampling
 from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.raster import blocks
 from bayesmap.scenes.raster import file as raster
-from bayesmap.scenes.stack import Scene
+from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.tiling import windows
 from bayesmap.tiling.windows import plan_windows
 from support.rasters import read_raster, write_raster
@@ -23,17 +23,17 @@ from support.scenes import noise
 @pytest.fixture
 def decoded(monkeypatch):
     """How often each block is decoded, with every scene treated as a large one."""
-    counts, decode = [], raster.Raster._decode
+    counts, decode = [], raster.FileRaster._decode
 
     def counting(self, indexes, window, out):
         under = windows.blocks_under(window, self.block_shape, self.grid.shape)
-        counts.extend([(self.path, block.row_off, block.col_off) for block, _ in under])
+        counts.extend([(self.name, block.row_off, block.col_off) for block, _ in under])
         decode(self, indexes, window, out)
 
-    monkeypatch.setattr(raster.Raster, "_decode", counting)
+    monkeypatch.setattr(raster.FileRaster, "_decode", counting)
     monkeypatch.setattr(raster, "_SMALL_BLOCK_BYTES", 0)
-    for module in (fill, sampling):
-        monkeypatch.setattr(module, "WHOLE_BELOW_BYTES", 0)
+    monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
+    monkeypatch.setattr(sampling, "WHOLE_BELOW_VALUES", 0)
     return counts
 
 
@@ -66,7 +66,7 @@ def test_a_single_strip_is_decoded_once_for_the_sample_and_the_pass(tmp_path, de
     pixels = noise((2100, 700), "uint8")
     path = write_raster(tmp_path / "a.tif", pixels, blockysize=2100, compress="lzw", nodata=0)
     with open_scene(path) as scene:
-        scene.sample(1000)
+        sample_pixels(scene, 1000)
         assert (one_pass(scene) == pixels).all()
     assert len(decoded) == 1
 
@@ -76,7 +76,7 @@ def test_jpeg_2000_blocks_of_the_sample_serve_the_pass(tmp_path, decoded):
     jpeg = {"driver": "JP2OpenJPEG", "reversible": "YES", "quality": 100, "nodata": 0}
     path = write_raster(tmp_path / "a.jp2", pixels, blockxsize=256, blockysize=256, **jpeg)
     with open_scene(path) as scene:
-        scene.sample(1000, threads=2)
+        sample_pixels(scene, 1000, threads=2)
         assert (one_pass(scene) == pixels).all()
     assert set(Counter(decoded).values()) == {1}
 
@@ -99,7 +99,7 @@ def test_a_clipped_map_needs_no_row_of_blocks_in_the_cache(tmp_path, decoded, mo
     options = {"clip": (501_250, 3_996_000, 513_000, 3_998_750), "smooth": smooth, "threads": 1}
     bayesmap.classify(path, model, tmp_path / "plain.tif", **options)
     decoded.clear()
-    monkeypatch.setattr(Scene, "sample", lambda *_: pixels[:, 0])
+    monkeypatch.setattr("bayesmap.model.coverage.sample_pixels", lambda *_: pixels[:, 0])
     monkeypatch.setattr(blocks, "CACHE_BYTES", 3 * pixels[:, :128, :128].nbytes)
     monkeypatch.setattr(windows, "_GROUP_BYTES", 1 << 17)
     monkeypatch.setattr(windows, "_BLOCK_BYTES", 1 << 17)  # as if a block had to be cut
@@ -128,9 +128,9 @@ def test_looking_for_fill_costs_few_blocks(tmp_path, decoded, nodata, most):
 def test_a_sample_is_spread_repeatable_and_from_few_blocks(tmp_path, decoded):
     places = np.indices((2560, 2560), "uint16") + 1
     with open_scene(write_raster(tmp_path / "a.tif", places, block=256, nodata=0)) as scene:
-        sample = scene.sample(2000)
-        assert len(decoded) <= 10
-        assert (sample == scene.sample(2000, threads=3)).all()
+        sample = sample_pixels(scene, 2000)
+        assert len(decoded) <= 24  # 12 places, each 512 pixels wide
+        assert (sample == sample_pixels(scene, 2000, threads=3)).all()
     assert np.unique(sample, axis=1).shape == (2, 2000)
     assert (np.histogram2d(*sample, 2, [(0, 2560)] * 2)[0] >= 150).all()
 
@@ -142,4 +142,4 @@ def test_a_sample_finds_the_only_valid_pixel(tmp_path, decoded, monkeypatch, dir
     pixels[1100, 1100] = 7
     path = write_raster(tmp_path / "a.tif", pixels, block=256, nodata=0, compress="deflate")
     with open_scene(path) as scene:
-        assert scene.sample(100).tolist() == [[7]]
+        assert sample_pixels(scene, 100).tolist() == [[7]]

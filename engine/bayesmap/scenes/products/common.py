@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from xml.etree.ElementTree import ParseError
 
 from bayesmap.errors import BayesmapError, InputError
-from bayesmap.scenes.manifest import BandFile, Flags, Manifest
+from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand
+from bayesmap.storage.location import Location
 
 LAND_COLOURS = {
     *("blue", "green", "red", "rededge1", "rededge2", "rededge3", "rededge"),
@@ -16,18 +17,21 @@ LAND_COLOURS = {
 """The default bands: those that look at the ground, not at the atmosphere or at heat."""
 
 
-def scene_classes(path: str) -> Flags:
+def scene_classes(path: Location) -> FlagBand:
     """Sentinel-2's SCL: no data, defective, cloud shadow, two grades of cloud, and cirrus."""
-    return Flags(path, values=(0, 1, 3, 8, 9, 10))
+    return FlagBand(path, values=(0, 1, 3, 8, 9, 10))
 
 
-def pixel_quality(path: str) -> Flags:
+def pixel_quality(path: Location) -> FlagBand:
     """Landsat's QA_PIXEL: fill, dilated cloud, cirrus, cloud and shadow."""
-    return Flags(path, bits=0b11111)
+    return FlagBand(path, bits=0b11111)
 
 
 def product_manifest(
-    source: str, bands: Sequence[BandFile], clouds: Flags | None, colours: Iterable[str] = ()
+    source: Location | str,
+    bands: Sequence[StoredBand],
+    clouds: FlagBand | None,
+    colours: Iterable[str] = (),
 ) -> Manifest:
     """`colours` are those that a whole product has."""
     if not bands:
@@ -41,7 +45,7 @@ def product_manifest(
 
 
 @contextmanager
-def parsing(path: str) -> Iterator[None]:
+def parsing(path: Location | str) -> Iterator[None]:
     """Report metadata that does not have the expected form."""
     try:
         yield

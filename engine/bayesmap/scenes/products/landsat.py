@@ -8,7 +8,7 @@ import re
 from xml.etree import ElementTree
 
 from bayesmap.bands import Band
-from bayesmap.scenes.manifest import BandFile, Manifest
+from bayesmap.scenes.manifest import Manifest, StoredBand
 from bayesmap.scenes.products.common import parsing, pixel_quality, product_manifest
 from bayesmap.sensors import LANDSAT_OLI, LANDSAT_TM
 from bayesmap.storage.folders import Folder, read_metadata
@@ -21,15 +21,17 @@ Groups = dict[str, dict[str, str]]
 def read_landsat(folder: Folder, metadata: str) -> Manifest:
     prefix = METADATA.sub("", metadata)
     images = {
-        folder.path(name): image
+        folder / name: image
         for name in folder.names
         if name.startswith(prefix) and (image := _IMAGE.fullmatch(name, len(prefix)))
     }
     clouds = next((pixel_quality(path) for path, image in images.items() if not image[2]), None)
-    numbered = sorted((int(image[2]), path) for path, image in images.items() if image[2])
-    with parsing(folder.path(metadata)):
-        groups = _groups(metadata, read_metadata(folder.path(metadata)))
-        bands = [BandFile(_band(images[path], groups), path, nodata=0) for _, path in numbered]
+    numbered = sorted(
+        (path for path in images if images[path][2]), key=lambda at: int(images[at][2])
+    )
+    with parsing(folder / metadata):
+        groups = _groups(metadata, read_metadata(folder / metadata))
+        bands = [StoredBand(_band(images[path], groups), path, nodata=0) for path in numbered]
         colours = _colours(groups).values()
     return product_manifest(folder.source, bands, clouds, colours)
 

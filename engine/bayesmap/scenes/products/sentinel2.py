@@ -7,10 +7,11 @@ from xml.etree import ElementTree
 
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
-from bayesmap.scenes.manifest import BandFile, Manifest
+from bayesmap.scenes.manifest import Manifest, StoredBand
 from bayesmap.scenes.products.common import parsing, product_manifest, scene_classes
 from bayesmap.sensors import SENTINEL_2, name_key
 from bayesmap.storage.folders import Folder, read_metadata
+from bayesmap.storage.location import Location
 
 METADATA = re.compile(r"(?:^|/)MTD_MSIL(?:1C|2A)\.xml$")
 _IMAGE = re.compile(r"IMG_DATA/.*_(B\d\d|B8A|SCL)(?:_(\d\d)m)?\.(?:jp2|tiff?)$", re.IGNORECASE)
@@ -19,11 +20,11 @@ _BANDS = ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", 
 
 
 def read_sentinel2(folder: Folder, metadata: str, resolution: float | None) -> Manifest:
-    with parsing(folder.path(metadata)):
-        units, offsets = _calibration(read_metadata(folder.path(metadata)))
+    with parsing(folder / metadata):
+        units, offsets = _calibration(read_metadata(folder / metadata))
     images = _images(folder, resolution)
     bands = [
-        BandFile(
+        StoredBand(
             Band(name, SENTINEL_2[name_key(name)], 1 / units, offsets.get(number, 0) / units),
             images[name],
             nodata=0,
@@ -48,14 +49,14 @@ def _calibration(xml: bytes) -> tuple[float, dict[int, float]]:
     return units, offsets
 
 
-def _images(folder: Folder, resolution: float | None) -> dict[str, str]:
+def _images(folder: Folder, resolution: float | None) -> dict[str, Location]:
     """Each band's finest image, or the coarsest that is as fine as the resolution asked for."""
-    versions: dict[str, dict[int, str]] = {}
+    versions: dict[str, dict[int, Location]] = {}
     granules = set()
     for name in folder.names:
         if image := _IMAGE.search(name):
             granules.add(name[: image.start()])
-            versions.setdefault(image[1].upper(), {})[int(image[2] or 0)] = folder.path(name)
+            versions.setdefault(image[1].upper(), {})[int(image[2] or 0)] = folder / name
     if len(granules) > 1:
         raise InputError(f"{folder.source} has {len(granules)} granules. Give one's band files.")
     return {

@@ -11,11 +11,11 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
-from bayesmap.scenes.manifest import BandFile, Manifest
+from bayesmap.scenes.manifest import Manifest, StoredBand
 from bayesmap.scenes.products.common import parsing, pixel_quality, product_manifest, scene_classes
 from bayesmap.sensors import SENTINEL_2, band_token, colour_word, name_key, sensor_colours
-from bayesmap.storage.folders import plain_name, read_metadata
-from bayesmap.storage.gdal import is_remote
+from bayesmap.storage.folders import read_metadata
+from bayesmap.storage.location import Location
 
 Json = dict[str, Any]
 _PICTURES = {"thumbnail", "overview", "visual", "metadata"}
@@ -24,20 +24,31 @@ _HARMONISED = ":boa_offset_applied"
 _CLOUDS = {"scl": scene_classes, "scl20m": scene_classes, "qapixel": pixel_quality}
 
 
-def read_stac(source: str) -> Manifest:
+def read_stac(source: Location) -> Manifest:
+    """The bands of the item in a file or at a URL."""
     with parsing(source):
-        item = json.loads(read_metadata(source))
-        if not isinstance(item, dict) or item.get("type") != "Feature" or "assets" not in item:
-            raise InputError(f"{source} is not a STAC item. Give one item, not a collection.")
-        clouds = None
-        bands: dict[str, BandFile] = {}
-        for key, asset in _rasters(item):
-            if masker := _CLOUDS.get(name_key(re.sub(r"(?i)\.tif$", "", key))):
-                clouds = clouds or masker(_locate(source, asset["href"]))
-                continue
-            for entry in _bands(source, item, key, asset):
-                bands.setdefault(name_key(entry.band.name), entry)
-        return product_manifest(source, sorted(bands.values(), key=_spectral_order), clouds)
+        return _read_item(json.loads(read_metadata(source)), source)
+
+
+def read_pystac(item: Any) -> Manifest:
+    """The bands of a `pystac.Item`. With no self link, paths are relative to the working folder."""
+    source = Location(item.get_self_href() or f"{item.id}.json".replace("/", "_"))
+    with parsing(source):
+        return _read_item(item.to_dict(transform_hrefs=False), source)
+
+
+def _read_item(item: Any, source: Location) -> Manifest:
+    if not isinstance(item, dict) or item.get("type") != "Feature" or "assets" not in item:
+        raise InputError(f"{source} is not a STAC item. Give one item, not a collection.")
+    clouds = None
+    bands: dict[str, StoredBand] = {}
+    for key, asset in _rasters(item):
+        if masker := _CLOUDS.get(name_key(re.sub(r"(?i)\.tif$", "", key))):
+            clouds = clouds or masker(_locate(source, asset["href"]))
+            continue
+        for entry in _bands(source, item, key, asset):
+            bands.setdefault(name_key(entry.band.name), entry)
+    return product_manifest(source, sorted(bands.values(), key=_spectral_order), clouds)
 
 
 def _rasters(item: Json) -> list[tuple[str, Json]]:
@@ -51,17 +62,17 @@ def _rasters(item: Json) -> list[tuple[str, Json]]:
     rasters = [
         (key, asset)
         for key, asset in item["assets"].items()
-        if _RASTER.search(asset.get("type") or plain_name(asset["href"]))
+        if _RASTER.search(asset.get("type") or Location(asset["href"]).name)
         and not _PICTURES & {key, *asset.get("roles", ())}
     ]
     return sorted(rasters, key=rank)
 
 
-def _bands(source: str, item: Json, key: str, asset: Json) -> Iterator[BandFile]:
+def _bands(source: Location, item: Json, key: str, asset: Json) -> Iterator[StoredBand]:
     properties = item.get("properties", {})
     platform = properties.get("platform") or properties.get("eo:platform") or ""
     colours = sensor_colours((), f"{platform} {item.get('id', '')}")
-    described = asset.get("bands") or asset.get("eo:bands") or [{}] * bool(band_token(key))
+    described = asset.get("bands") or asset.get("eo:bands") or ([{}] if band_token(key) else [])
     stored = asset.get("raster:bands") or [{}] * len(described)
     for index, (spectral, raster) in enumerate(zip(described, stored, strict=False), 1):
         if isinstance(spectral, int):  # before STAC 1.0, a position in the item's own list
@@ -71,14 +82,14 @@ def _bands(source: str, item: Json, key: str, asset: Json) -> Iterator[BandFile]
         }
         label = fields.get("name") or (key if len(described) == 1 else f"{key}_{index}")
         is_alone = len(described) == 1
-        token = band_token(Path(plain_name(asset["href"])).stem) if is_alone else None
+        token = band_token(Location(asset["href"]).stem) if is_alone else None
         name = token if name_key(token) in colours else label
         colour = colours.get(name_key(name)) or fields.get("common_name") or colour_word(name)
         scale, offset = _calibration(item, fields, colour, colours is SENTINEL_2)
         if _is_harmonised(properties, asset):
             scale, offset = 1 / 10000, 0.0
         nodata = fields.get("nodata", 0 if colours else None)
-        yield BandFile(
+        yield StoredBand(
             Band(str(name), colour, scale, offset),
             _locate(source, asset["href"]),
             index,
@@ -103,27 +114,28 @@ def _calibration(
 def _is_harmonised(properties: Json, asset: Json) -> bool:
     """Earth Search takes Sentinel-2's offset out of its GeoTIFFs, yet goes on declaring it."""
     is_flagged = any(value is True for key, value in properties.items() if _HARMONISED in key)
-    return is_flagged and not plain_name(asset["href"]).lower().endswith(".jp2")
+    return is_flagged and not Location(asset["href"]).ends_with(".jp2")
 
 
-def _spectral_order(entry: BandFile) -> float:
+def _spectral_order(entry: StoredBand) -> float:
     """By band number; the sort leaves bands without one as the item lists them."""
     number = re.fullmatch(r"b(\d+)(a?)", name_key(entry.band.name))
     return int(number[1]) + 0.5 * bool(number[2]) if number else float("inf")
 
 
-def _locate(source: str, href: str) -> str:
-    """An asset's path. A copy beside a downloaded item is preferred to the server's."""
-    scheme = urlsplit(href).scheme.lower()
-    if is_remote(source):
+def _locate(source: Location, href: str) -> Location:
+    """Where an asset is. A copy beside a downloaded item is preferred to the server's."""
+    scheme, asset = urlsplit(href).scheme.lower(), Location(href)
+    if source.is_remote:
         if scheme in ("http", "https", "s3"):
-            return href
+            return asset
         if scheme:
             raise InputError(f"{source} has an asset at {href}, which is not on a server.")
-        own, _, rest = source.partition("://")
-        return own + urljoin(f"http://{rest}", href).removeprefix("http")  # urljoin ignores s3
-    folder = Path(source).parent
-    if is_remote(href):
-        copy = folder / unquote(plain_name(href))
-        return str(copy) if copy.is_file() else href
-    return unquote(urlsplit(href).path) if scheme == "file" else str(folder / href)
+        own, _, rest = source.path.partition("://")
+        # urljoin ignores s3.
+        return Location(own + urljoin(f"http://{rest}", href).removeprefix("http"))
+    folder = Path(source.path).parent
+    if asset.is_remote:
+        copy = folder / unquote(asset.name)
+        return Location(str(copy)) if copy.is_file() else asset
+    return Location(unquote(urlsplit(href).path)) if scheme == "file" else asset.under(folder)

@@ -13,30 +13,28 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 Key = tuple[Any, ...]
 CACHE_BYTES = 128 << 20
 """Holds a row of blocks of every band of a Sentinel-2 product."""
 SLIVER_ROWS = 16
-"""The first rows of a block, which some readers can decode without the rest."""
+"""A sliver is the first rows of a block, which some readers can decode without the rest."""
 
 
-_is_browsing = ContextVar("is_browsing", default=False)
+_is_sampling = ContextVar("is_sampling", default=False)
 
 
 def is_sampling() -> bool:
-    return _is_browsing.get()
+    return _is_sampling.get()
 
 
 @contextmanager
 def sampling_reads() -> Iterator[None]:
-    """Reads inside are not part of a pass, which will want the same pixels again."""
-    token = _is_browsing.set(True)
+    """Marks reads as a sample. They do not use up cached blocks, which the full pass will need."""
+    token = _is_sampling.set(True)
     try:
         yield
     finally:
-        _is_browsing.reset(token)
+        _is_sampling.reset(token)
 
 
 @dataclass
@@ -44,7 +42,7 @@ class _Entry:
     size: int
     unread: int
     lock: threading.Lock = field(default_factory=threading.Lock)
-    pixels: np.ndarray | None = None
+    pixels: Any = None
 
 
 class BlockCache:
@@ -59,9 +57,7 @@ class BlockCache:
     def __contains__(self, key: Key) -> bool:
         return key in self._entries
 
-    def take(
-        self, key: Key, decode: Callable[[], np.ndarray], size: int, area: int, taken: int
-    ) -> np.ndarray:
+    def take(self, key: Key, decode: Callable[[], Any], size: int, area: int, taken: int) -> Any:
         """The block of `size` bytes and `area` pixels, of which the caller uses `taken`."""
         with self._lock:
             if key not in self._entries:

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
-from bayesmap.scenes.raster.file import Raster
+from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.placement import Placement
 
 _BLOCK_PIXELS = 1 << 20
@@ -26,10 +26,8 @@ class Channel:
     placement: Placement
     index: int
     nodata: float | None = None
-    alpha: int | None = None
-    """The raster's band that masks this one."""
     mask: int | None = None
-    """The raster's band whose GDAL mask applies to this one."""
+    """The raster's band whose mask applies to this one."""
 
     @property
     def dtype(self) -> np.dtype:
@@ -44,16 +42,19 @@ def read_channels(channels: Sequence[Channel], window: Window, out: np.ndarray) 
     masks = []
     for placement, positions in by_raster.items():
         indexes = [channels[position].index for position in positions]
-        alpha = channels[positions[0]].alpha
+        alpha = placement.raster.alpha
         if not alpha and positions[-1] - positions[0] == len(positions) - 1:
             inside = placement.read(indexes, window, out[positions[0] : positions[-1] + 1])
         else:
-            indexes += [alpha] if alpha else []
+            if alpha:
+                indexes.append(alpha)
             pixels = np.empty((len(indexes), *out.shape[1:]), out.dtype)
             inside = placement.read(indexes, window, pixels)
             out[positions] = pixels[: len(positions)]
-            masks += [pixels[-1] != 0] if alpha else []
-        masks += [] if inside is None else [inside]
+            if alpha:
+                masks.append(pixels[-1] != 0)
+        if inside is not None:
+            masks.append(inside)
     return masks
 
 
@@ -94,7 +95,7 @@ def common_grid(rasters: Sequence[Raster]) -> Grid:
         )
         if top >= bottom or left >= right:
             raise InputError(
-                f"{raster.path} does not overlap the other files. Several files are stacked as "
+                f"{raster.name} does not overlap the other files. Several files are stacked as "
                 "the bands of one scene; for many scenes, use `bayesmap run`."
             )
         window = Window(left, top, right - left, bottom - top)

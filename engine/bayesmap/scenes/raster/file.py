@@ -1,12 +1,12 @@
-"""One raster file: what its header says, and its pixels on its own grid."""
+"""A raster that GDAL opens: what its header says, and its pixels on its own grid."""
 
 from __future__ import annotations
 
 import math
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,20 +18,21 @@ from rasterio.windows import Window
 
 from bayesmap.errors import InputError, WorkError
 from bayesmap.grid import Grid
-from bayesmap.scenes.raster.blocks import is_sampling, shared_blocks
+from bayesmap.scenes.raster.base import Raster
+from bayesmap.scenes.raster.blocks import is_sampling, sampling_reads, shared_blocks
 from bayesmap.storage.gdal import (
     GDAL_ERRORS,
     Pool,
-    anchored,
     cache_limit,
     cause,
     forget,
     gdal_settings,
-    is_remote,
     open_once,
     with_retries,
 )
-from bayesmap.tiling.windows import blocks_under, within
+from bayesmap.storage.inputs import record_input
+from bayesmap.storage.location import Location
+from bayesmap.tiling.windows import blocks_under, spread_cells, within
 
 if TYPE_CHECKING:
     from bayesmap.scenes.raster.tiff import TiffReader
@@ -51,31 +52,35 @@ _MARKS_OF_X = {
 _LIVE = ("_pool", "_finalizer", "_lock", "_direct")
 
 
-class Raster:
-    """Thread-safe and picklable. Bands are numbered from 1, as in GDAL."""
+class FileRaster(Raster):
+    """A file or a URL. A pickled copy opens it again when it first reads."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        forget(path)
+    def __init__(self, location: Location) -> None:
+        self.location, self.name = location, str(location)
+        forget(location)
         self._start()
         try:
             self._use(self._describe)
+            self.alpha = self._alpha_mask()
         except BaseException as error:
             self.close()
             if isinstance(error, UnicodeError | CRSError | KeyError):
-                raise InputError(f"{path} has metadata that cannot be read: {error}.") from None
+                raise InputError(f"{location} has metadata that cannot be read: {error}.") from None
             raise
 
     def _start(self) -> None:
-        self._pool = Pool(partial(open_once, self.path))
+        self._pool = self._new_pool()
         self._lock = threading.Lock()
         self._direct: list[TiffReader | None] = []
         cache_limit.hold()
         self._finalizer = weakref.finalize(self, _release, self._pool, self._direct)
 
+    def _new_pool(self) -> Pool:
+        return Pool(partial(open_once, self.location))
+
     def __getstate__(self) -> dict[str, Any]:
         state = {key: value for key, value in vars(self).items() if key not in _LIVE}
-        return state | {"path": anchored(self.path)}
+        return state | {"location": self.location.absolute()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -90,17 +95,20 @@ class Raster:
         listed = {} if self.count else dataset.tags(ns="SUBDATASETS")
         self.subdatasets = [name for key, name in listed.items() if key.endswith("_NAME")]
         self.grid = Grid.from_dataset(dataset)
-        self.files: tuple[str, ...] = (self.path,) if is_remote(self.path) else tuple(dataset.files)
+        self.tags = dataset.tags()
+        self.files: tuple[str, ...] = () if self.location.is_remote else tuple(dataset.files)
+        for file in (self.location.path, *self.files):
+            record_input(file)
         if any("complex" in name for name in dataset.dtypes):
-            raise InputError(f"{self.path} holds complex numbers. Take their amplitude first.")
+            raise InputError(f"{self.name} holds complex numbers. Take their amplitude first.")
         self.dtypes = tuple(map(np.dtype, dataset.dtypes))
-        self.block_shape: tuple[int, int] = dataset.block_shapes[0] if self.count else (1, 1)
+        self.block_shape = dataset.block_shapes[0] if self.count else (1, 1)
         self.descriptions = _descriptions(dataset)
         self.colours: tuple[ColorInterp, ...] = dataset.colorinterp
         self.scales: tuple[float, ...] = dataset.scales
         self.offsets: tuple[float, ...] = dataset.offsets
         flags = dataset.mask_flag_enums
-        self.nodata: tuple[float | None, ...] = tuple(
+        self.nodata = tuple(
             None if _TRANSPARENT_COLOUR.issubset(own) else value
             for value, own in zip(dataset.nodatavals, flags, strict=True)
         )
@@ -124,27 +132,57 @@ class Raster:
         is_wide = is_wide and (nodata is None or abs(nodata) >= 2**53)
         return index if MaskFlags.nodata not in flags or is_wide else None
 
+    @sampling_reads()
+    def _alpha_mask(self) -> int | None:
+        """GDAL tags any fourth 8-bit band as alpha. A true mask is mostly clear or fully opaque."""
+        if self.count < 2 or ColorInterp.alpha not in self.colours:
+            return None
+        index, seen = self.colours.index(ColorInterp.alpha) + 1, []
+        for window in spread_cells(self.grid.shape, (256, 256)):
+            alpha = np.empty((1, window.height, window.width), self.dtypes[index - 1])
+            self.read([index], window, alpha)
+            if (shown := alpha[alpha > 0]).size:
+                seen.append(shown)
+            if len(seen) == 6:
+                break
+        if not seen:
+            return index
+        values = np.concatenate(seen)
+        opaque = 255 if values.dtype == np.uint8 and values.max() > 1 else values.max()
+        return index if np.mean(values == opaque) >= 0.5 else None
+
+    def colormap(self) -> dict[int, str]:
+        """The colour of each value of the first band, as #rrggbb, if it has a colour table."""
+        try:
+            table = self._use(lambda dataset: dataset.colormap(1))
+        except ValueError:
+            return {}
+        return {value: f"#{bytes(color[:3]).hex()}" for value, color in table.items()}
+
     def _check_length(self, dataset: Any) -> None:
         """GDAL takes a short ENVI file for a sparse one, and reads zeros past its end."""
-        header, file = dataset.tags(ns="ENVI"), Path(self.files[0])
+        header, file = dataset.tags(ns="ENVI"), Path(dataset.files[0])
         needed = self._bytes + int(header.get("header_offset", 0))
         if file.is_file() and file.stat().st_size < needed and "file_compression" not in header:
-            raise WorkError(f"{self.path} is truncated: its header calls for {needed} bytes.")
+            raise WorkError(f"{self.name} is truncated: its header calls for {needed} bytes.")
 
     def _check_axes(self, dataset: Any) -> None:
         """GDAL takes the last dimension for x, even if that puts the scene somewhere else."""
-        for key, value in dataset.tags().items():
+        for key, value in self.tags.items():
             name, _, attribute = key.partition("#")
             if (attribute, value) not in _MARKS_OF_X:
                 continue
-            with suppress(*GDAL_ERRORS), open_once(f'NETCDF:"{dataset.files[0]}":{name}') as axis:
+            with (
+                suppress(*GDAL_ERRORS),
+                open_once(Location(dataset.files[0], name, "NETCDF")) as axis,
+            ):
                 x = axis.read().ravel()
                 (left, bottom, right, top), middle = dataset.bounds, (x[0] + x[-1]) / 2
                 runs_down = len(x) == dataset.height and np.isclose(middle, (bottom + top) / 2)
                 if runs_down and not np.isclose(middle, (left + right) / 2):
                     raise InputError(
-                        f"{self.path} stores {name} before its y dimension, so its map would be "
-                        "misplaced. Save it with y first, or give it to predict through xarray."
+                        f"{self.name} stores {name} before its y dimension, so its map would be "
+                        "misplaced. Save it with y first, or open it with xarray and give that."
                     )
 
     @property
@@ -186,11 +224,6 @@ class Raster:
             height *= min(count, 16) if width >= self.grid.width else 1
         return list(blocks_under(window, (height, width), self.grid.shape))
 
-    @property
-    def has_cheap_slivers(self) -> bool:
-        direct = self._direct_reader()
-        return direct is not None and direct.reads_cheaply(Window(0, 0, 1, 1))
-
     def read_mask(self, index: int, window: Window) -> np.ndarray:
         return self._use(lambda dataset: dataset.read_masks(index, window=window)) != 0
 
@@ -219,10 +252,10 @@ class Raster:
         try:
             self._attempt(partial(read, window))
         except WorkError:
-            if not is_remote(self.path):
+            if not self.location.is_remote:
                 raise
             # Block by block, so that a poor connection need not hold for a whole window.
-            forget(self.path)
+            forget(self.location)
             for _, part in blocks_under(window, self.block_shape, self.grid.shape):
                 self._use(partial(read, part))
 
@@ -233,23 +266,58 @@ class Raster:
             if not self._direct:
                 from bayesmap.scenes.raster.tiff import open_tiff
 
-                is_local = Path(self.path).is_file()
-                reader = open_tiff(self.path, self.grid.shape, self.dtypes) if is_local else None
+                path = self.location.text
+                reader = (
+                    open_tiff(path, self.grid.shape, self.dtypes) if Path(path).is_file() else None
+                )
                 self._direct.append(reader)
                 self._pool.drain()  # a stack of 400 files would run out of descriptors
             return self._direct[0]
 
     def _use(self, action: Callable[[Any], Any]) -> Any:
-        return with_retries(self.path, partial(self._attempt, action))
+        return with_retries(self.location, partial(self._attempt, action))
 
     def _attempt(self, action: Callable[[Any], Any]) -> Any:
         try:
-            with gdal_settings(self.path), self._pool.borrow() as dataset:
+            with gdal_settings(self.location), self._pool.borrow() as dataset:
                 return action(dataset)
         except GDAL_ERRORS as error:
-            advice = "Try again" if is_remote(self.path) else "It may be truncated or damaged"
-            message = f"Cannot read {self.path}: {cause(error, self.path)}. {advice}."
+            advice = "Try again" if self.location.is_remote else "It may be truncated or damaged"
+            message = f"Cannot read {self.name}: {cause(error, self.location)}. {advice}."
             raise WorkError(message) from None
+
+
+class DatasetRaster(FileRaster):
+    """A caller's open dataset that has no file to open again, such as a `WarpedVRT`."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        super().__init__(Location(dataset.name))
+
+    def _new_pool(self) -> Pool:
+        return _SingleHandle(self._dataset)
+
+    def _direct_reader(self) -> None:
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        raise InputError(
+            f"The dataset {self.name} exists only in this process, so a cluster cannot read it. "
+            "Save it to a file, or leave out scheduler."
+        )
+
+
+class _SingleHandle(Pool):
+    """Lends one dataset to one thread at a time, and never closes it."""
+
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(lambda: dataset)
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Any]:
+        with self._lock:
+            yield self._open()
 
 
 def _descriptions(dataset: Any) -> tuple[str | None, ...]:

@@ -1,4 +1,4 @@
-"""A raster seen on another grid, by nearest neighbour."""
+"""A raster resampled to another grid, by nearest neighbour."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from bayesmap.errors import InputError
 from bayesmap.grid import IDENTITY, Grid, apply, over_window, reproject_points
-from bayesmap.scenes.raster.file import Raster
+from bayesmap.scenes.raster.base import Raster
 from bayesmap.tiling.windows import within
 
 Fetch = Callable[[Window, np.ndarray], None]
@@ -24,6 +24,8 @@ _FETCH_BYTES = 32 << 20
 
 @dataclass(frozen=True, eq=False)
 class Placement:
+    """A raster, and how the pixels of a scene's grid map to its own."""
+
     raster: Raster
     grid: Grid
     mapping: Affine | None
@@ -42,7 +44,7 @@ class Placement:
             return cls(raster, grid, mapping and _snapped(_compose(mapping, change)))
         if not are_georeferenced:
             raise InputError(
-                f"{raster.path} is {own.width}×{own.height} pixels and the scene is "
+                f"{raster.name} is {own.width}×{own.height} pixels and the scene is "
                 f"{grid.width}×{grid.height}, and they are not both georeferenced, so they "
                 "cannot be aligned. Give rasters of one size, or georeference them."
             )
@@ -84,6 +86,11 @@ class Placement:
         """Fill `out` (bands, h, w). Returns where the raster has pixels, or None for everywhere."""
         return self._gather(lambda part, into: self.raster.read(indexes, part, into), window, out)
 
+    def view(self, indexes: Sequence[int], window: Window) -> np.ndarray | None:
+        """What `read` would give, if that needs no copy."""
+        shifted = self._shifted(window)
+        return shifted and self.raster.view(indexes, shifted)
+
     def read_mask(self, index: int, window: Window) -> np.ndarray:
         def fetch(part: Window, into: np.ndarray) -> None:
             into[0] = self.raster.read_mask(index, part)
@@ -123,7 +130,7 @@ class Placement:
         return inside
 
     def _shifted(self, window: Window) -> Window | None:
-        """The raster's own window, if its pixels are the grid's and it has them all."""
+        """The window in the raster, if the grids differ only by a shift and it lies inside."""
         if self.mapping is None or self.mapping[:2] + self.mapping[3:5] != (1, 0, 0, 1):
             return None
         col = window.col_off + math.floor(self.mapping.c + 0.5 + _NUDGE)

@@ -1,0 +1,60 @@
+"""The files that the current call has read, which none of its outputs may replace.
+
+Readers record each file as they open it, so no command has to list its inputs.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from bayesmap.storage.location import Location, PathLike, is_path
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_OUTPUTS = ("output", "preview", "html")
+_inputs: ContextVar[set[str] | None] = ContextVar("inputs", default=None)
+
+
+def protects_inputs(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Keep a record of inputs during each call. A call within another adds to the outer record.
+
+    Arguments that name files are recorded at once, so that a clash is refused before long work.
+    """
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        outer = _inputs.get()
+        token = _inputs.set(set() if outer is None else outer)
+        try:
+            for name, value in (*zip(positional, arguments, strict=False), *keywords.items()):
+                if name not in _OUTPUTS:
+                    _record_argument(value)
+            return function(*arguments, **keywords)
+        finally:
+            _inputs.reset(token)
+
+    return call
+
+
+def _record_argument(value: object) -> None:
+    if isinstance(value, list | tuple) and value and is_path(value[0]):
+        for each in value:
+            _record_argument(each)
+    elif isinstance(value, str | os.PathLike):
+        record_input(value)
+
+
+def record_input(file: Location | PathLike) -> None:
+    if (inputs := _inputs.get()) is not None:
+        inputs.add(file.path if isinstance(file, Location) else os.fspath(file))
+
+
+def recorded_inputs() -> frozenset[str]:
+    return frozenset(_inputs.get() or ())
