@@ -1,148 +1,181 @@
 """Each option, declared once: these groups give the flags, the job keys and the Python keywords."""
 
-from __future__ import annotations
-
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from functools import cache
+from numbers import Number
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, Union, get_args, get_origin
+
+from msgspec import Meta
 
 from bayesmap.errors import InputError, suggest
+from bayesmap.schema import about, as_number, as_text, parse, spelled
 
-Parser = Callable[[Any], Any]
 LAYERS = ("confidence", "posteriors", "distance", "risk")
 
 
+class Objects(NamedTuple):
+    """The Python values that an option keeps as they are."""
+
+    test: Callable[[Any], bool]
+    description: str
+
+
 def option(
-    parse: Parser,
     help: str,
     metavar: str = "",
     default: Any = None,
     *,
     repeats: bool = False,
-    path: bool = False,
+    path: Literal["read", "written"] | None = None,
+    objects: Objects | None = None,
 ) -> Any:
-    """`parse` takes text from a command line, a value from YAML or Python, or its own result."""
-    about = {"parse": parse, "help": help, "metavar": metavar, "repeats": repeats, "path": path}
+    """A field of a group. Its annotation says what is accepted.
+
+    `repeats` lets the flag be given many times. `path` says that text names a file. An option
+    that takes `objects` has `Any` in its annotation.
+    """
+    about = {"help": help, "metavar": metavar, "repeats": repeats, "path": path, "objects": objects}
     return field(default=default, metadata=about)
 
 
 def switch(help: str) -> Any:
-    return option(_boolean, help, default=False)
+    """An option that is off unless given."""
+    return option(help, default=False)
 
 
-def choice(names: tuple[str, ...], help: str, default: str | None = None) -> Any:
-    return option(_one_of(*names), help, "|".join(names), default)
+def parsed_type(entry: Field[Any]) -> Any:
+    """The type that an option is parsed as: its annotation less None and Any, or else a file."""
+    members = get_args(entry.type) if type(None) in get_args(entry.type) else [entry.type]
+    kept = tuple(member for member in members if member not in (Any, type(None)))
+    return Annotated[Union[kept or (_File,)], about(entry.metadata["help"])]  # noqa: UP007
 
 
-def _boolean(value: Any) -> bool:
-    if value not in (True, False):
-        raise ValueError("Give true or false.")
-    return bool(value)
+def metavar(entry: Field[Any]) -> str:
+    """How help shows an option's value, such as FILE or cpu|cuda."""
+    kind = get_args(parsed_type(entry))[0]
+    return "|".join(get_args(kind)) if get_origin(kind) is Literal else entry.metadata["metavar"]
 
 
-def _one_of(*names: str) -> Parser:
-    def parse(value: Any) -> str:
-        if (name := str(value).strip().lower()) not in names:
-            raise ValueError(suggest(value, names))
-        return name
-
-    return parse
+def record_type(name: str, types: Mapping[str, Any]) -> Any:
+    """A TypedDict of these keys, which are optional unless marked as Required."""
+    return TypedDict(name, dict(types), total=False)  # type: ignore[operator]
 
 
-def _number(
-    low: float = -math.inf, high: float = math.inf, *, whole: bool = False, word: str = ""
-) -> Parser:
-    wanted = "a whole number" if whole else "a number"
-    wanted += f" from {low:g}" * (low > -math.inf) + f" to {high:g}" * (high < math.inf)
-
-    def parse(value: Any) -> float | str:
-        if word and str(value).strip().lower() == word:
-            return word
-        try:
-            number = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError):
-            number = math.nan
-        if not (math.isfinite(number) and low <= number <= high) or (whole and number % 1):
-            raise ValueError(f"Give {wanted}{f', or {word}' if word else ''}.")
-        return int(number) if whole else number
-
-    return parse
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return value.split(",")
+    is_flat = isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
+    return list(value) if is_flat else [value]
 
 
-def _list_of(parse: Parser) -> Parser:
-    def parse_all(value: Any) -> tuple[Any, ...]:
-        if isinstance(value, str):
-            value = value.split(",")
-        items = tuple(map(parse, value if isinstance(value, Iterable) else [value]))
-        if not items:
-            raise ValueError("Give at least one value.")
-        return items
-
-    return parse_all
+def _as_path(value: Any) -> Any:
+    return str(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str | int) or not str(value).strip():
-        raise ValueError("Give a name.")
-    return str(value).strip()
+def _as_name(value: Any) -> Any:
+    """YAML reads a column or a band named True as a boolean."""
+    return str(value) if isinstance(value, bool) else as_text(value)
 
 
-def _path(value: Any) -> str:
-    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise ValueError("Give a file name.")
-    return os.fspath(value)
-
-
-def _path_or_object(value: Any) -> Any:
-    return _path(value) if isinstance(value, str | os.PathLike) else value
-
-
-def _nodata(value: Any) -> float | str:
-    if str(value).strip().lower() == "none":
+def _as_nodata(value: Any) -> float | str:
+    text = str(value) if isinstance(value, str | Number) or _is_scalar(value) else ""
+    if text.strip().lower() == "none":
         return "none"
     try:
         # Whole numbers stay whole: a float cannot hold the largest 64-bit values.
-        return int(value) if str(value).lstrip("+-").isdigit() else float(value)
+        return int(value) if text.lstrip("+-").isdigit() else float(value)
     except (TypeError, ValueError):
         raise ValueError("Give a number, or none.") from None
 
 
-def _scale(value: Any) -> float:
-    if (number := _number()(value)) == 0:
+def _as_scale(value: Any) -> float:
+    if not isinstance(number := as_number(value), float) or number == 0:
         raise ValueError("Give a number other than 0.")
-    return float(number)
+    return number
 
 
-def _clip(value: Any) -> str | tuple[float, ...]:
-    try:
-        box = _list_of(_number())(value)
-    except ValueError:
-        return _path(value)
-    if len(box) != 4 or box[0] >= box[2] or box[1] >= box[3]:
-        raise ValueError("Give a file, or a box as left,bottom,right,top.")
-    return box
+def _as_clip(value: Any) -> str | tuple[float, ...]:
+    box = tuple(map(as_number, _as_list(value)))
+    if all(isinstance(edge, float) for edge in box):
+        if len(box) == 4 and box[0] < box[2] and box[1] < box[3]:
+            return box
+    elif isinstance(path := _as_path(value), str) and path:
+        return path
+    raise ValueError("Give a file, or a box as left,bottom,right,top.")
 
 
-def _creation_options(value: Any) -> tuple[str, ...]:
+def _as_creation_options(value: Any) -> tuple[str, ...]:
     if isinstance(value, Mapping):
         value = [f"{name}={setting}" for name, setting in value.items()]
-    pairs = tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-    if not all(all(pair.partition("=")) for pair in pairs):
+    pairs = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(pair, str) and all(pair.partition("=")) for pair in pairs):
         raise ValueError("Give NAME=VALUE, such as COMPRESS=ZSTD.")
-    return pairs
+    return tuple(map(str, pairs))
 
 
-def _layers(value: Any) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_list_of(_one_of(*LAYERS))(value))) if value else ()
+def _as_layers(value: Any) -> list[Any]:
+    if isinstance(value, str | int) and not value:
+        return []
+    names = _as_list(value)
+    if all(isinstance(name, str) for name in names):
+        return list(dict.fromkeys(name.strip().lower() for name in names))
+    return names
 
 
-def _features(value: Any) -> str:
-    kind, _, count = str(value).partition(":")
+def _as_features(value: Any) -> str:
+    kind, _, count = value.partition(":") if isinstance(value, str) else ("", "", "")
     if not count.strip().isdigit() or int(count) < 1:
         raise ValueError("Give pca:N, fisher:N or select:N, where N is the number to keep.")
-    return f"{_one_of('pca', 'fisher', 'select')(kind)}:{int(count)}"
+    if (name := kind.strip().lower()) not in (names := ("pca", "fisher", "select")):
+        raise ValueError(suggest(kind, names))
+    return f"{name}:{int(count)}"
+
+
+def _is_scalar(value: Any) -> bool:
+    return getattr(value, "shape", None) == ()
+
+
+def _is_object(value: Any) -> bool:
+    return not isinstance(value, str | os.PathLike)
+
+
+def _is_array(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return hasattr(value, "data_vars")  # an xarray Dataset
+    is_plain = isinstance(value, Number | Sequence | set) or _is_scalar(value)
+    return _is_object(value) and not is_plain
+
+
+def _has_class(library: str, *names: str) -> Callable[[Any], bool]:
+    """A test for a library's classes by name, so that help imports neither it nor NumPy."""
+    return lambda value: any(
+        each.__name__ in names and each.__module__.startswith(library)
+        for each in type(value).__mro__
+    )
+
+
+_NOT_EMPTY = Meta(min_length=1)
+_TYPED_OUT = ("string", "number")
+_COMMAS = spelled(_as_list, "at least one value", _TYPED_OUT)
+_File = Annotated[str, _NOT_EMPTY, spelled(_as_path, "a file name")]
+_Name = Annotated[str, _NOT_EMPTY, spelled(_as_name, "a name", ("number",))]
+_Names = Annotated[tuple[_Name, ...], _NOT_EMPTY, _COMMAS]
+_Numbers = Annotated[tuple[float, ...], _NOT_EMPTY, _COMMAS]
+_Scales = Annotated[tuple[Annotated[float, spelled(_as_scale)], ...], _NOT_EMPTY, _COMMAS]
+_Nodata = Annotated[int | float | str, spelled(_as_nodata)]
+_Clip = Annotated[str | tuple[float, ...], spelled(_as_clip)]
+_Pairs = Annotated[tuple[str, ...], spelled(_as_creation_options, also=("string", "object"))]
+_Layer: Any = Literal[LAYERS]
+_Layers = Annotated[tuple[_Layer, ...], spelled(_as_layers, also=("string",))]
+_ARRAY = Objects(_is_array, "an array or a dataset")
+_CLIENT = Objects(_has_class("distributed", "Client"), "a Client")
+_GEOMETRIES = Objects(_has_class("geopandas", "GeoDataFrame", "GeoSeries"), "a GeoDataFrame")
+_LABELS_IN_MEMORY = Objects(_is_object, "labels in memory")
+_CONFIG = Objects(lambda value: isinstance(value, Mapping), "a dict with the same keys")
+_PRIORS = Objects(_CONFIG.test, "a dict of class name or id to prior")
+_LABELS = "Polygons, points, a label raster or a CSV of samples."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,15 +183,16 @@ class Options:
     """A group of options, checked and normalised when built. None stands for the default."""
 
     def __post_init__(self) -> None:
-        for entry in fields(self):
-            value = getattr(self, entry.name)
-            try:
-                parsed = entry.default if value is None else entry.metadata["parse"](value)
-            except ValueError as error:
-                shown = repr(value) if len(repr(value)) <= 200 else f"this {type(value).__name__}"
-                message = f"{entry.name} cannot be {shown}. {error}"
-                raise InputError(message, (entry.name,)) from None
-            object.__setattr__(self, entry.name, parsed)
+        entries, record = _declared(self.__class__)  # type: ignore[arg-type]
+        values, to_parse = vars(self), {}
+        for entry in entries:
+            value, objects = values[entry.name], entry.metadata["objects"]
+            if value is None:
+                values[entry.name] = entry.default
+            elif value is not entry.default and not (objects and objects.test(value)):
+                to_parse[entry.name] = value
+        if to_parse:
+            values.update(parse(to_parse, record))
 
     @classmethod
     def names(cls) -> list[str]:
@@ -166,7 +200,7 @@ class Options:
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        """This group's share of the keywords."""
+        """The group made of the keywords that belong to it. Others are ignored."""
         return cls(**{name: keywords[name] for name in cls.names() if name in keywords})
 
     def given(self) -> dict[str, Any]:
@@ -178,10 +212,24 @@ class Options:
             if value is not None and (entry.default is None or value != entry.default)
         }
 
+    def input_paths(self) -> dict[str, str]:
+        """The options that name a file to be read, as given: any `:BAND` or `:LAYER` is kept."""
+        read = (entry.name for entry in fields(self) if entry.metadata["path"] == "read")
+        return {name: path for name in read if isinstance(path := getattr(self, name), str)}
 
-def refuse_unknown(keywords: Iterable[str], *groups: type[Options]) -> None:
-    """Refuse a keyword that belongs to none of the groups."""
-    known = [name for group in groups for name in group.names()]
+
+@cache
+def _declared(group: type[Options]) -> tuple[tuple[Field[Any], ...], Any]:
+    """A group's fields, and the type of a dict of its keywords."""
+    types = {entry.name: parsed_type(entry) for entry in fields(group)}
+    return fields(group), record_type(group.__name__, types)
+
+
+def refuse_unknown(
+    keywords: Iterable[str], *groups: type[Options], also: Iterable[str] = ()
+) -> None:
+    """Refuse a keyword that is in none of the groups, nor in `also`."""
+    known = [name for group in groups for name in group.names()] + list(also)
     for name in keywords:
         if name not in known:
             raise InputError(f"There is no option '{name}'. {suggest(name, known)}", (name,))
@@ -191,26 +239,31 @@ def refuse_unknown(keywords: Iterable[str], *groups: type[Options]) -> None:
 class SceneOptions(Options):
     """How a scene is read."""
 
-    bands: tuple[str, ...] | None = option(
-        _list_of(lambda band: _text(str(band))),
-        "Bands to use: numbers from 1, ranges or names, such as 1-3,B08.",
-        "LIST",
+    bands: _Names | None = option(
+        "Bands to use: numbers from 1, ranges or names, such as 1-3,B08.", "LIST"
     )
-    nodata: float | str | None = option(
-        _nodata, "The value that marks missing pixels; none ignores tags and fill.", "VALUE|none"
+    nodata: _Nodata | None = option(
+        "The value that marks missing pixels; none ignores tags and fill.", "VALUE|none"
     )
-    scale: tuple[float, ...] | None = option(
-        _list_of(_scale), "Physical value = stored × scale + offset. One, or one per band.", "LIST"
+    scale: _Scales | None = option(
+        "Physical value = stored × scale + offset. One, or one per band.", "LIST"
     )
-    offset: tuple[float, ...] | None = option(_list_of(_number()), "See --scale.", "LIST")
-    mask: str | None = option(_path, "A raster of pixels to leave out.", "FILE[:BAND]", path=True)
-    mask_values: tuple[float, ...] | None = option(
-        _list_of(_number()), "The mask values to leave out. Default: any but 0.", "LIST"
+    offset: _Numbers | None = option("See --scale.", "LIST")
+    mask: _File | Any | None = option(
+        "A raster of pixels to leave out.", "FILE[:BAND]", path="read", objects=_ARRAY
     )
-    clip: str | tuple[float, ...] | None = option(
-        _clip, "Polygons, or left,bottom,right,top in the scene's CRS.", "FILE|BOX", path=True
+    mask_values: _Numbers | None = option(
+        "The mask values to leave out. Default: any but 0.", "LIST"
     )
-    resolution: float | None = option(_number(1e-12), "Pixel size, in the scene's units.", "SIZE")
+    clip: _Clip | Any | None = option(
+        "Polygons, or left,bottom,right,top in the scene's CRS.",
+        "FILE|BOX",
+        path="read",
+        objects=_GEOMETRIES,
+    )
+    resolution: Annotated[float, Meta(ge=1e-12)] | None = option(
+        "Pixel size, in the scene's units.", "SIZE"
+    )
     keep_clouds: bool = switch("Do not mask a product's clouds and shadows.")
 
 
@@ -220,21 +273,23 @@ class OutputOptions(Options):
 
     overwrite: bool = switch("Replace existing outputs.")
     cog: bool = switch("Write a Cloud Optimized GeoTIFF.")
-    co: tuple[str, ...] = option(
-        _creation_options, "A GDAL creation option.", "NAME=VALUE", (), repeats=True
-    )
-    preview: str | None = option(_path, "Also draw a picture of the result.", "FILE.png", path=True)
+    co: _Pairs = option("A GDAL creation option.", "NAME=VALUE", (), repeats=True)
+    preview: _File | None = option("Also draw a picture of the result.", "FILE.png", path="written")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(Options):
     """Where the work runs. None of these changes the result."""
 
-    threads: int | None = option(
-        _number(1, 1024, whole=True), "Threads to use. Default: the CPUs available.", "N"
+    threads: Annotated[int, Meta(ge=1, le=1024)] | None = option(
+        "Threads to use. Default: the CPUs available.", "N"
     )
-    scheduler: str | None = option(_text, "Run on this dask.distributed cluster.", "ADDRESS")
-    device: str = choice(("cpu", "cuda"), "Where the kernels run.", "cpu")
+    scheduler: _Name | Any | None = option(
+        "Run on this dask.distributed cluster.",
+        "ADDRESS",
+        objects=_CLIENT,
+    )
+    device: Literal["cpu", "cuda"] = option("Where the kernels run.", default="cpu")
     quiet: bool = switch("Show no progress and no summary.")
 
 
@@ -242,27 +297,28 @@ class RunOptions(Options):
 class TrainingOptions(Options):
     """How a model is estimated."""
 
-    training: Any = option(
-        _path_or_object, "Polygons, points, a label raster or a CSV of samples.", "FILE", path=True
+    training: Any = option(_LABELS, "FILE", path="read", objects=_LABELS_IN_MEMORY)
+    field: _Name | None = option("The column that holds the class.", "NAME")
+    config: _File | Any | None = option(
+        "YAML with classes, priors, colours and the decision.",
+        "FILE",
+        path="read",
+        objects=_CONFIG,
     )
-    field: str | None = option(_text, "The column that holds the class.", "NAME")
-    config: str | None = option(
-        _path, "YAML with classes, priors, colours and the decision.", "FILE", path=True
+    covariance: Literal["full", "shared", "diagonal", "spherical"] | None = option(
+        "The form of the covariances. Default: full."
     )
-    covariance: str | None = choice(
-        ("full", "shared", "diagonal", "spherical"), "The form of the covariances. Default: full."
+    priors: Literal["equal", "training"] | Any | None = option(
+        "Default: the config's, or else equal.", objects=_PRIORS
     )
-    priors: str | None = choice(("equal", "training"), "Default: the config's, or else equal.")
-    shrinkage: float | str | None = option(
-        _number(0, 1, word="auto"),
-        "How far classes are pulled towards the pooled covariance. Default: auto.",
-        "auto|0..1",
+    shrinkage: Annotated[float, Meta(ge=0, le=1)] | Literal["auto"] | None = option(
+        "How far classes are pulled towards the pooled covariance. Default: auto.", "auto|0..1"
     )
-    components: int | str | None = option(
-        _number(1, 256, whole=True, word="auto"), "Gaussians per class. Default: 1.", "N|auto"
+    components: Annotated[int, Meta(ge=1, le=256)] | Literal["auto"] | None = option(
+        "Gaussians per class. Default: 1.", "N|auto"
     )
-    features: str | None = option(
-        _features, "Reduce the bands to N features.", "pca:N|fisher:N|select:N"
+    features: Annotated[str, spelled(_as_features)] | None = option(
+        "Reduce the bands to N features.", "pca:N|fisher:N|select:N"
     )
     tune: bool = switch("Choose the settings not given by spatial cross-validation.")
 
@@ -272,14 +328,15 @@ class ClassifyOptions(Options):
     """What `classify` does beyond the model's own rule."""
 
     allow_misfit: bool = switch("Classify even if the model does not fit the scene.")
-    layer: tuple[str, ...] = option(
-        _layers, "Also write <map>.<layer>.tif.", "|".join(LAYERS), (), repeats=True
+    layer: _Layers = option("Also write <map>.<layer>.tif.", "|".join(LAYERS), (), repeats=True)
+    smooth: Annotated[float, Meta(ge=0, le=16)] = option(
+        "Average the posteriors over a Gaussian of SIGMA pixels.", "SIGMA", 0.0
     )
-    smooth: float = option(
-        _number(0, 16), "Average the posteriors over a Gaussian of SIGMA pixels.", "SIGMA", 0.0
-    )
-    prior_map: str | None = option(
-        _path, "A raster with a band of priors per class, on any grid.", "FILE", path=True
+    prior_map: _File | Any | None = option(
+        "A raster with a band of priors per class, on any grid.",
+        "FILE",
+        path="read",
+        objects=_ARRAY,
     )
     adapt_priors: bool = switch("Re-estimate the priors on a sample of this scene.")
 
@@ -288,26 +345,29 @@ class ClassifyOptions(Options):
 class ThresholdOptions(Options):
     """How a band is split."""
 
-    method: str | None = choice(
-        ("iterative", "bayes", "otsu"), "Default: iterative, or bayes with --config."
+    method: Literal["iterative", "bayes", "otsu"] | None = option(
+        "Default: iterative, or bayes with --config."
     )
-    levels: int | None = option(_number(2, 16, whole=True), "Classes to make. Default: 2.", "N")
-    config: str | None = option(
-        _path, "YAML with classes, dark to bright, priors and the decision.", "FILE", path=True
+    levels: Annotated[int, Meta(ge=2, le=16)] | None = option("Classes to make. Default: 2.", "N")
+    config: _File | Any | None = option(
+        "YAML with classes, dark to bright, priors and the decision.",
+        "FILE",
+        path="read",
+        objects=_CONFIG,
     )
     allow_one_mode: bool = switch("Threshold even if the histogram has one mode.")
-    index: str | None = option(
-        _text, "Threshold a normalised difference of two bands.", "ndvi|ndwi|mndwi|nbr|nd:A,B"
+    index: _Name | None = option(
+        "Threshold a normalised difference of two bands.", "ndvi|ndwi|mndwi|nbr|nd:A,B"
     )
     db: bool = switch("Threshold radar power in decibels.")
-    target: str | None = choice(("above", "below"), "The side that becomes 1. Default: above.")
+    target: Literal["above", "below"] | None = option("The side that becomes 1. Default: above.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions(Options):
     """The page that `inspect` and `assess` can write."""
 
-    html: str | None = option(_path, "Also write a self-contained report.", "FILE.html", path=True)
+    html: _File | None = option("Also write a self-contained report.", "FILE.html", path="written")
     overwrite: bool = switch("Replace an existing report.")
 
 
@@ -315,21 +375,21 @@ class ReportOptions(Options):
 class AssessOptions(Options):
     """What a map or a model is compared with, and how."""
 
-    reference: Any = option(
-        _path_or_object, "Polygons, points, a label raster or a CSV of samples.", "FILE", path=True
-    )
-    field: str | None = option(_text, "The column that holds the true class.", "NAME")
+    reference: Any = option(_LABELS, "FILE", path="read", objects=_LABELS_IN_MEMORY)
+    field: _Name | None = option("The column that holds the true class.", "NAME")
     stratified: bool = switch("The reference was sampled within the map's classes: weight by area.")
-    pair_by: str = choice(("name", "id"), "Default: name, where both sides have one.", "name")
+    pair_by: Literal["name", "id"] = option(
+        "Default: name, where both sides have one.", default="name"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SampleOptions(Options):
     """How reference points are drawn from a map."""
 
-    count: int | None = option(_number(1, 1e6, whole=True), "Points to draw.", "N")
-    min_per_class: int = option(
-        _number(2, 1e6, whole=True), "Points for even the rarest class. Default: 50.", "N", 50
+    count: Annotated[int, Meta(ge=1, le=10**6)] | None = option("Points to draw.", "N")
+    min_per_class: Annotated[int, Meta(ge=2, le=10**6)] = option(
+        "Points for even the rarest class. Default: 50.", "N", 50
     )
-    seed: int = option(_number(0, 2**32, whole=True), "Another seed gives other points.", "N", 0)
+    seed: Annotated[int, Meta(ge=0, le=2**32)] = option("Another seed gives other points.", "N", 0)
     overwrite: bool = switch("Replace an existing output.")

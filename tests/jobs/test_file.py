@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from bayesmap import InputError, run
-from bayesmap.jobs.file import LAYOUT, read_job
-from bayesmap.storage.schema import schema_document
+from bayesmap.jobs.file import job_type, read_job
+from bayesmap.jobs.stamps import options_digest
+from bayesmap.schema import json_schema
+from support.jobs import Project
 
 SCHEMA = json.loads((resources.files("bayesmap") / "schemas/job.schema.json").read_bytes())
 START = 'scenes: "*.tif"\noutput: "maps/{name}.tif"\n'
@@ -16,7 +18,7 @@ START = 'scenes: "*.tif"\noutput: "maps/{name}.tif"\n'
 
 def test_the_shipped_schema_is_current():
     """To renew it, write this document to engine/bayesmap/schemas/job.schema.json."""
-    assert schema_document(LAYOUT, "bayesmap job") == SCHEMA
+    assert json_schema(job_type(), "bayesmap job") == SCHEMA
     example = yaml.safe_load((Path(__file__).parents[2] / "configs/example.yaml").read_bytes())
     jsonschema.validate(example, SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
@@ -52,6 +54,7 @@ def test_options_are_read_as_the_commands_read_them(tmp_path):
         (f"{START}model: m\nformat: 2", "line 4, format"),
         (f"{START}model: m\nmask: missing.tif", "line 4, mask.*missing.tif"),
         (f"{START}model: m\nmask: {{a: b}}", "line 4, mask"),
+        (f"{START}model: m\nconfig: {{classes: [a]}}", "line 4, config.*file name"),
         (f"{START}model: m\nco: COMPRESS=ZTSD", "line 4, co.*ZTSD"),
         (f"{START}model: m\npreview: p.jpg", r"line 4, preview.*\.png"),
         (f"{START}model: m\ncsv: '{{name}}.csv'", "line 4, csv"),
@@ -77,3 +80,24 @@ def test_a_fault_in_the_job_is_refused_by_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         run(tmp_path / "job.yaml")
     assert [path.name for path in tmp_path.iterdir()] == ["job.yaml"]
+
+
+def test_a_dict_is_a_job_in_the_working_folder(tmp_path, monkeypatch):
+    Project.create(tmp_path, "a")
+    monkeypatch.chdir(tmp_path)
+    job = {"model": Path("model.yaml"), "scenes": ("incoming/*.tif",), "output": "maps/{name}.tif"}
+    job |= {"settle": 0, "config": {"classes": [{"id": 1, "color": "navy"}]}}
+    first = run(job)
+    assert (len(first.done), first.csv) == (1, str(tmp_path / "maps/job.csv"))
+    assert len(run(job).skipped) == 1
+    assert len(run(job | {"config": {"classes": [{"id": 1, "color": "red"}]}}).done) == 1
+    with pytest.raises(InputError, match=r"^job, smoth: .*Did you mean 'smooth'"):
+        run(job | {"smoth": 1})
+
+
+def test_the_digest_of_priors_tells_ids_from_names_and_ignores_order():
+    def digest(priors):
+        job, _ = read_job({"model": "m", "scenes": "a", "output": "b.tif", "priors": priors})
+        return options_digest(job.keywords)
+
+    assert digest({1: 0.2, "b": 0.8}) == digest({"b": 0.8, 1: 0.2}) != digest({"1": 0.2, "b": 0.8})

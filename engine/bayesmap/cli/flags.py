@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 import click
 
-from bayesmap.options import Options
+from bayesmap.errors import InputError
+from bayesmap.options import Options, metavar, parsed_type
+from bayesmap.schema import parse
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -34,11 +36,13 @@ def flags(
 def file_flag(*names: str, help: str, **settings: Any) -> Callable[[Command], Command]:
     """A command's own option that names one file, such as `-o` or `--model`."""
     settings = {"metavar": "FILE"} | settings
-    return click.option(*names, multiple=True, callback=_only, help=help, **settings)
+    return click.option(*names, multiple=True, callback=_single_value, help=help, **settings)
 
 
-def _only(_context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Any:
-    """Click would keep the last of two values, and drop the first without a word."""
+def _single_value(
+    _context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> Any:
+    """A flag's one value. Click would keep the last of two, and silently drop the first."""
     if len(set(given)) > 1:
         raise click.UsageError(f"{parameter.opts[-1]} was given more than once. Give it once.")
     return given[0] if given else None
@@ -49,15 +53,15 @@ def _flag(entry: Field[Any]) -> Callable[[Command], Command]:
     if entry.default is False:
         return click.option(flag, is_flag=True, default=None, help=about["help"])
 
-    def parse(context: click.Context, parameter: click.Parameter, given: Any) -> Any:
+    def read(context: click.Context, parameter: click.Parameter, given: Any) -> Any:
         if not given:
             return None
-        value = given if about["repeats"] else _only(context, parameter, given)
+        value = given if about["repeats"] else _single_value(context, parameter, given)
         try:
-            return about["parse"](value)
-        except ValueError as error:
-            raise click.UsageError(f"{flag} cannot be '{', '.join(given)}'. {error}") from None
+            return parse(value, parsed_type(entry), (flag,))
+        except InputError as error:
+            raise click.UsageError(str(error)) from None
 
     return click.option(
-        flag, multiple=True, metavar=about["metavar"], help=about["help"], callback=parse
+        flag, multiple=True, metavar=metavar(entry), help=about["help"], callback=read
     )

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, fields
+from dataclasses import dataclass, fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Required
+
+from msgspec import Meta
 
 from bayesmap.errors import InputError
 from bayesmap.options import (
@@ -18,10 +21,12 @@ from bayesmap.options import (
     SceneOptions,
     ThresholdOptions,
     TrainingOptions,
+    parsed_type,
+    record_type,
 )
+from bayesmap.schema import Text, about, parse
 from bayesmap.storage.location import Location
-from bayesmap.storage.schema import Anything, Either, Flag, ListOf, Record, Shape, Text, Whole
-from bayesmap.storage.yaml import Document, Key, read_yaml
+from bayesmap.storage.yaml import Document, as_document, read_yaml
 
 NAME = "{name}"
 Listed = tuple[str | tuple[str, ...], ...]
@@ -31,49 +36,48 @@ _SHARED = (SceneOptions, OutputOptions)
 _CLASSIFYING = (ClassifyOptions, TrainingOptions)
 _ALL = (*_SHARED, *_CLASSIFYING, ThresholdOptions)
 PATH_OPTIONS = frozenset(f.name for group in _ALL for f in fields(group) if f.metadata["path"])
-_OF_THE_SENSOR = ("bands", "nodata", "scale", "offset", "resolution", "keep_clouds", "config")
+_INHERITED = ("bands", "nodata", "scale", "offset", "resolution", "keep_clouds", "config")
 """What `train:` inherits from the job. A mask or a clip belongs to the scenes being mapped."""
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def _option_shapes(*groups: type[Options]) -> dict[str, Shape]:
-    return {entry.name: _option_shape(entry) for group in groups for entry in fields(group)}
+def _names(*groups: type[Options]) -> set[str]:
+    return {name for group in groups for name in group.names()}
 
 
-def _option_shape(entry: Field[Any]) -> Shape:
-    about = entry.metadata["help"]
-    if entry.default is False:
-        return Flag(about)
-    types = ["string", "number", "array"] + ["object"] * (entry.name == "co")
-    return Anything({"type": types}, about)
+@cache
+def job_type(in_python: bool = False) -> Any:
+    """The keys of a job and their types. In Python, `config` and `priors` may be dicts."""
 
+    def option_types(*groups: type[Options]) -> dict[str, Any]:
+        types = {entry.name: parsed_type(entry) for group in groups for entry in fields(group)}
+        if in_python:
+            types |= {name: types[name] | dict for name in ("config", "priors") if name in types}
+        return types
 
-_BAND_FILES = Either(Text(), ListOf(Text()))
-_SCENES = Either(
-    Text(),
-    ListOf(_BAND_FILES, least=0),
-    about="A pattern or a list. A list inside the list is one scene's band files.",
-)
-_TRAIN = Record(
-    {"scene": _BAND_FILES, "scenes": _SCENES, **_option_shapes(TrainingOptions, SceneOptions)},
-    "Train a model first, on one scene or on several.",
-)
-LAYOUT = Record(
-    {
-        "format": Whole("The version of this layout.", 1, 1),
-        "model": Text("A model, or another tool's signature file."),
-        "train": _TRAIN,
-        "threshold": Record(_option_shapes(ThresholdOptions), "Threshold, and do not classify."),
-        "scenes": _SCENES,
-        "output": Text("Where each map goes. {name} is the scene's name."),
-        "csv": Text("The table of hectares. Default: <job>.csv in the output folder."),
-        "settle": Text("How long a scene's files must have been unchanged: 90, 10m, 2h."),
-        **_option_shapes(*_ALL, RunOptions),
-        "overwrite": Flag("false keeps maps that are out of date. Default: true."),
-    },
-    required=("scenes", "output"),
-    synonyms={"scene": "scenes", "layers": "layer", "outputs": "output"},
-)
+    band_files = Text | Annotated[list[Text], Meta(min_length=1)]
+    scenes = Annotated[
+        Text | list[band_files],  # type: ignore[valid-type]
+        about("A pattern or a list. A list inside the list is one scene's band files."),
+    ]
+    train = {"scene": band_files, "scenes": scenes, **option_types(TrainingOptions, SceneOptions)}
+    sections = {
+        "train": (train, "Train a model first, on one scene or on several."),
+        "threshold": (option_types(ThresholdOptions), "Threshold, and do not classify."),
+    }
+    keys = {
+        "scenes": Required[scenes],
+        "output": Required[Annotated[Text, about("Where each map goes. {name} is its scene.")]],
+        "format": Annotated[int, Meta(ge=1, le=1), about("The version of this layout.")],
+        "model": Annotated[Text, about("A model, or another tool's signature file.")],
+        "csv": Annotated[Text, about("The table of hectares. Default: <job>.csv beside the maps.")],
+        "settle": Annotated[Text, about("How long files must have been unchanged: 90, 10m, 2h.")],
+        **option_types(*_ALL, RunOptions),
+        "overwrite": Annotated[bool, about("false keeps outdated maps. Default: true.")],
+    }
+    for name, (types, description) in sections.items():
+        keys[name] = Annotated[record_type(f"{name.title()}Section", types), about(description)]
+    return record_type("JobFile", keys)
 
 
 @dataclass(frozen=True)
@@ -108,11 +112,11 @@ class Job:
 
     @property
     def has_one_model(self) -> bool:
-        """Unless it thresholds, or has a model or training areas for each scene."""
+        """False if the job thresholds, or has a model or training areas for each scene."""
         return bool(self.training or (self.model and NAME not in self.model))
 
     def locate(self, path: str, name: str = NAME) -> str:
-        """A path of the job's as it is for the scene of this name, from any working folder."""
+        """A path of the job as it can be opened, for the scene of this name."""
         path = os.path.expanduser(path).replace(NAME, name)  # noqa: PTH111 (it may be a URL)
         return Location.parse(path or ".").under(self.folder).text
 
@@ -123,16 +127,24 @@ class Job:
 
 
 def paths_in(keywords: Mapping[str, Any]) -> dict[str, str]:
+    """The keywords that name a file, to be read or written."""
     return {k: v for k, v in keywords.items() if k in PATH_OPTIONS and isinstance(v, str)}
 
 
-def read_job(path: str | os.PathLike[str]) -> tuple[Job, Document]:
-    """The job, and its document, which can give a later error its line."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"A job is a file name, not {type(path).__name__}.")
-    document = read_yaml(path)
+def read_job(source: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Job, Document]:
+    """The job in a file or a dict, and its document, which can give a later error its place.
+
+    A dict is read as a file named `job` in the working folder would be.
+    """
+    if isinstance(source, Mapping):
+        document = as_document(source, "job")
+    elif isinstance(source, str | os.PathLike):
+        document = read_yaml(source)
+    else:
+        raise InputError(f"A job is a file name or a dict, not {type(source).__name__}.")
     with document.located():
-        return _job(LAYOUT.read(document.value), Path(path)), document
+        record = parse(document.value, job_type(isinstance(source, Mapping)))
+        return _job(record, document.path), document
 
 
 def _job(record: dict[str, Any], path: Path) -> Job:
@@ -157,6 +169,7 @@ def _job(record: dict[str, Any], path: Path) -> Job:
 
 
 def _keywords(record: dict[str, Any]) -> dict[str, Any]:
+    """The options for each scene. Those that the job's task would ignore are refused."""
     tasks = [key for key in ("model", "train", "threshold", "training") if key in record]
     if len(tasks) != 1:
         found = f"both {tasks[0]} and {tasks[1]}" if tasks else "nothing to map with"
@@ -166,40 +179,33 @@ def _keywords(record: dict[str, Any]) -> dict[str, Any]:
             tuple(tasks[1:2]),
         )
     groups = (*_SHARED, ThresholdOptions) if "threshold" in record else (*_SHARED, *_CLASSIFYING)
-    allowed = set(_option_shapes(*groups))
+    allowed = _names(*groups)
     if tasks != ["training"]:
         allowed -= set(TrainingOptions.names()) - {"config"}
+    if tasks == ["model"] and isinstance(record.get("priors"), dict):
+        allowed.add("priors")
     for key in record:
-        if key in _option_shapes(*_ALL) and key not in allowed:
-            place = "Move it under `train:`." if key in _TRAIN.fields and "train" in record else ""
-            message = f"'{key}' does not go with `{tasks[0]}:`. {place or 'Leave it out.'}"
-            raise InputError(message, (key,))
-    section = _given(record.get("threshold", {}), (ThresholdOptions,), ("threshold",))
-    for key in record.get("threshold", {}).keys() & record.keys():
-        raise InputError(f"'{key}' is also under `threshold:`. Keep one.", (key,))
-    return _given(record, groups) | section
+        if key in _names(*_ALL) and key not in allowed:
+            is_misplaced = "train" in record and key in TrainingOptions.names()
+            remedy = "Move it under `train:`." if is_misplaced else "Leave it out."
+            raise InputError(f"'{key}' does not go with `{tasks[0]}:`. {remedy}", (key,))
+    section = record.get("threshold", {})
+    if repeated := sorted(section.keys() & record.keys()):
+        raise InputError(f"'{repeated[0]}' is also under `threshold:`. Keep one.", (repeated[0],))
+    return _given(record, *groups) | _given(section, ThresholdOptions)
 
 
-def _given(
-    record: Mapping[str, Any], groups: tuple[type[Options], ...], key: Key = ()
-) -> dict[str, Any]:
-    try:
-        chosen = [group.from_keywords(record).given() for group in groups]
-    except InputError as error:
-        raise InputError(str(error), (*key, *error.key)) from None
-    given = {name: value for each in chosen for name, value in each.items()}
-    if not isinstance(given.get("training", ""), str):
-        raise InputError(
-            "training must be one file. {name} gives each scene's.", (*key, "training")
-        )
-    return given
+def _given(record: Mapping[str, Any], *groups: type[Options]) -> dict[str, Any]:
+    """The record's options of these groups, where they differ from their defaults."""
+    chosen = [group.from_keywords(record).given() for group in groups]
+    return {name: value for each in chosen for name, value in each.items()}
 
 
 def _training(section: dict[str, Any], keywords: Mapping[str, Any]) -> Training:
     if "scene" in section and "scenes" in section:
         raise InputError("Give either scene or scenes.", ("train", "scenes"))
-    inherited = {key: keywords[key] for key in _OF_THE_SENSOR if key in keywords}
-    given = _given(inherited | section, (TrainingOptions, SceneOptions), ("train",))
+    inherited = {key: keywords[key] for key in _INHERITED if key in keywords}
+    given = _given(inherited | section, TrainingOptions, SceneOptions)
     if not given.keys() & {"training", "config"}:
         raise InputError("'training' is missing. Give the labelled areas or samples.", ("train",))
     for key, path in paths_in(given).items():

@@ -20,7 +20,7 @@ from bayesmap.storage.publish import BusyError
 def job_model(job: Job, state: JobState, may_train: bool) -> Model | None:
     """None if no one model serves every scene, or if it is still to be trained and may not be."""
     config = job.keywords.get("config")
-    overlay = job.locate(config) if config and NAME not in config else None
+    overlay = job.located(job.keywords)["config"] if config and NAME not in config else None
     if job.training:
         model = _trained(job, job.training, state, may_train)
         is_inside = config == job.training.keywords.get("config")

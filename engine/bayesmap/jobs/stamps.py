@@ -51,7 +51,10 @@ def stamps_digest(stamps: Iterable[Stamp], job: Job) -> str:
 
 
 def options_digest(keywords: Mapping[str, Any]) -> str:
-    return digest({**keywords, **{key: redact(path) for key, path in paths_in(keywords).items()}})
+    settings = {**keywords, **{key: redact(path) for key, path in paths_in(keywords).items()}}
+    if isinstance(priors := settings.get("priors"), Mapping):  # JSON would take ids for names
+        settings["priors"] = sorted(priors.items(), key=repr)
+    return digest(settings)
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,7 @@ class Model(Displayed):
         if is_plain := isinstance(bands, int):
             bands, are_integers = (Band(),) * bands, (are_integers,) * bands
         rows, units, nodata = match_array(self._spec.inputs, bands, are_integers, *settings)
-        decider = self.decider(units, RunOptions(device=device).device)
+        decider = self.decider(units, RunOptions.from_keywords({"device": device}).device)
         is_all = rows == tuple(range(len(bands)))
         function = prediction(decider, output, None if is_all else rows, nodata)
         if is_plain:

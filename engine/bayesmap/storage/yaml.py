@@ -1,7 +1,7 @@
-"""YAML with line numbers and limits.
+"""YAML files, and dicts that stand for them, with limits and the place of each value.
 
 Values are built from libyaml's events, which is 20 times faster than a loader in Python. Scalars
-stay text, apart from null, true and false: what a key means decides its type (see `shapes`), so
+stay text, apart from null, true and false: what a key means decides its type (see `schema`), so
 `1e-3` can be a number while `no` and `007` are names.
 """
 
@@ -9,17 +9,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from bayesmap.errors import InputError
-
-Key = tuple[str | int, ...]
+from bayesmap.schema import Key, fold_key
 
 MAX_BYTES = 4 << 20
 MAX_VALUES = 150_000
@@ -41,34 +41,31 @@ _BARE_PATTERN = re.compile(
 
 @dataclass(frozen=True)
 class Document:
-    """A file's value, and the line of each part of it."""
+    """A file's value, and the line of each part of it. A dict's parts are all on line 0."""
 
     path: Path
     value: Any
     lines: Mapping[Key, int] = field(repr=False)
 
     def where(self, key: Key) -> str:
-        """The file, the line and as much of the key as the file holds."""
+        """A key's place, as in `model.yaml, line 4, classes[0].prior`."""
         found: Key = ()
         for part in key:
             # A part that the file leaves out, such as a lone Gaussian's `components`, is skipped.
             if (step := (*found, _folded(part))) in self.lines:
                 found = step
         name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in found)
-        return f"{self.path}, line {self.lines.get(found, 1)}" + f", {name.strip('.')}" * bool(name)
+        line = self.lines.get(found, 1)
+        parts = (str(self.path), f"line {line}" if line else "", name.strip("."))
+        return ", ".join(filter(None, parts))
 
     @contextmanager
     def located(self) -> Iterator[None]:
-        """Open the message of any InputError with the place that its key points to."""
+        """Start the message of any InputError raised inside with the place of its key."""
         try:
             yield
         except InputError as error:
             raise type(error)(f"{self.where(error.key)}: {error}", error.key) from None
-
-
-def fold_key(key: str) -> str:
-    """`False-Alarm` and `false alarm` are both `false_alarm`."""
-    return re.sub(r"[\s-]+", "_", key.strip().lower())
 
 
 def _folded(part: str | int) -> str | int:
@@ -114,6 +111,48 @@ def parse_yaml(content: bytes, path: Path) -> Document:
         ) from None
 
 
+def as_document(mapping: Mapping[Any, Any], name: str) -> Document:
+    """A copy of a dict in plain values, within a file's limits. Errors call it `name`."""
+    lines: dict[Key, int] = {}
+    count = 0
+
+    def copied(value: Any, key: Key) -> Any:
+        nonlocal count
+        lines[tuple(map(_folded, key))] = 0
+        count += 2 if key and isinstance(key[-1], str) else 1
+        if isinstance(value, str | os.PathLike):
+            text = str(os.fspath(value))
+            if len(text) > MAX_TEXT:
+                raise InputError(f"This text is past the limit of {MAX_TEXT:,} characters.", key)
+            count += len(text) // 64
+            value = text
+        is_numpy = hasattr(value, "dtype") and hasattr(value, "tolist")
+        if count + (value.size if is_numpy else 0) > MAX_VALUES:
+            raise InputError(f"This is past the limit of {MAX_VALUES:,} values in all.", key)
+        value = value.tolist() if is_numpy else value
+        if value is None or isinstance(value, str | bool):
+            return value
+        if isinstance(value, Real):
+            return int(value) if isinstance(value, Integral) else float(value)
+        if isinstance(value, bytes) or not isinstance(value, Mapping | Sequence):
+            message = f"This cannot be a {type(value).__name__}. Give text, numbers or lists."
+            raise InputError(message, key)
+        if len(key) >= MAX_DEPTH:
+            raise InputError(f"The nesting is deeper than the limit of {MAX_DEPTH}.", key)
+        if isinstance(value, Mapping):
+            return {_plain_key(k): copied(item, (*key, str(k))) for k, item in value.items()}
+        return [copied(item, (*key, index)) for index, item in enumerate(value)]
+
+    with Document(Path(name), None, lines).located():
+        return Document(Path(name), copied(mapping, ()), lines)
+
+
+def _plain_key(key: Any) -> str | int:
+    """A whole number stays one, since as a key it is a class's id and not its name."""
+    is_whole = isinstance(key, Real) and not isinstance(key, bool) and float(key).is_integer()
+    return int(key) if is_whole else str(key)
+
+
 def dump_yaml(value: Any) -> str:
     """Innermost lists and mappings take one line each, so a matrix reads, and diffs, by rows."""
     return yaml.safe_dump(
@@ -122,6 +161,8 @@ def dump_yaml(value: Any) -> str:
 
 
 class _Builder:
+    """Builds a value from the parser's events, noting lines and keeping to the limits."""
+
     def __init__(self, content: bytes, path: Path) -> None:
         self._next: Callable[[], Any] = yaml.CBaseLoader(content).get_event
         self._text = content.decode(errors="replace").splitlines()  # only for hints
@@ -133,7 +174,7 @@ class _Builder:
     def document(self) -> Any:
         value = None
         while not isinstance(event := self._next(), yaml.StreamEndEvent):
-            self._spend(1, event)
+            self._count_values(1, event)
             if isinstance(event, yaml.CollectionStartEvent) and value is not None:
                 raise self._refusal(event, "A second document starts here. Remove the `---`.")
             if isinstance(event, yaml.NodeEvent):
@@ -146,10 +187,10 @@ class _Builder:
         value: Any
         before = self._count
         if type(event) is yaml.ScalarEvent:
-            self._spend_text(event)
+            self._count_text(event)
             value = event.value if event.style else _CONSTANTS.get(event.value, event.value)
         else:
-            self._spend(1, event)
+            self._count_values(1, event)
             self._check_depth(len(key) + 1, event)
             is_list = type(event) is yaml.SequenceStartEvent
             value = self._sequence(key) if is_list else self._mapping(key)
@@ -164,7 +205,7 @@ class _Builder:
             message = f"No complete anchor &{event.anchor} comes before *{event.anchor}."
             raise self._refusal(event, f"{message} If this is a pattern, put it in quotes.")
         value, size = self._anchors[event.anchor]
-        self._spend(size, event)
+        self._count_values(size, event)
         self._check_depth(len(key) + _depth(value), event)
         return value
 
@@ -182,15 +223,15 @@ class _Builder:
         while not isinstance(event := self._next(), yaml.MappingEndEvent):
             if type(event) is not yaml.ScalarEvent:
                 raise self._refusal(event, "A key must be plain text. Put this one in quotes.")
-            self._spend_text(event)
+            self._count_text(event)
             place, line = (*key, fold_key(event.value)), _line(event)
             if place in self.lines:
                 message = f"'{event.value}' was already given on line {self.lines[place]}."
                 raise self._refusal(event, f"{message} Keep one.")
             self.lines[place] = line
             value = self._node(self._next(), place)
-            if value is None and (colour := _BARE_COLOUR.match(self._rest(event.end_mark))):
-                raise self._refusal(event, _take_quotes(colour[1]))
+            if value is None and (colour := _BARE_COLOUR.match(self._text_after(event.end_mark))):
+                raise self._refusal(event, _needs_quotes(colour[1]))
             if event.value == "<<":
                 merged = self._merged(event, value)
             else:
@@ -207,13 +248,13 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise self._refusal(event, f"The nesting is deeper than the limit of {MAX_DEPTH}.")
 
-    def _spend_text(self, event: Any) -> None:
+    def _count_text(self, event: Any) -> None:
         if len(event.value) > MAX_TEXT:
             raise self._refusal(event, f"This text is past the limit of {MAX_TEXT:,} characters.")
         # Long text counts for more, or a few aliases of it could stand for gigabytes.
-        self._spend(1 + len(event.value) // 64, event)
+        self._count_values(1 + len(event.value) // 64, event)
 
-    def _spend(self, count: int, event: Any) -> None:
+    def _count_values(self, count: int, event: Any) -> None:
         self._count += count
         if self._count > MAX_VALUES:
             raise self._refusal(
@@ -221,7 +262,7 @@ class _Builder:
                 f"The file holds more than the limit of {MAX_VALUES:,} values, aliases expanded.",
             )
 
-    def _rest(self, mark: Any) -> str:
+    def _text_after(self, mark: Any) -> str:
         """The next characters of a line."""
         line = self._text[mark.line] if mark.line < len(self._text) else ""
         return line[mark.column : mark.column + 200]
@@ -230,13 +271,13 @@ class _Builder:
         return InputError(f"{self._path}, line {_line(event)}: {message}")
 
     def syntax_error(self, error: Any) -> InputError:
-        """The parser stops after the mistake, so the usual ones are looked for up to there."""
+        """The error to show. The parser stops past a mistake, so earlier lines are searched too."""
         last = min(error.problem_mark.line, len(self._text) - 1)
         first = error.context_mark.line if "flow" in (error.context or "") else last
         for number in range(max(0, last - 20), last + 1):
             if hint := _usual_mistake(self._text[number][:2000], is_last=number == last):
                 return InputError(f"{self._path}, line {number + 1}: {hint}")
-        opened = f" in the brackets opened on line {first + 1}" * (first < last)
+        opened = f" in the brackets opened on line {first + 1}" if first < last else ""
         return InputError(
             f"{self._path}, line {last + 1}: This is not valid YAML: {error.problem}{opened}. "
             "Check the indentation, brackets and quotes."
@@ -248,10 +289,10 @@ def _line(event: Any) -> int:
 
 
 def _usual_mistake(line: str, is_last: bool) -> str | None:
-    """Some mistakes upset only their own line, and some a later one."""
+    """The remedy for a common mistake in this line. `is_last`: the parser stopped on it."""
     bare = re.sub(r"\"[^\"]*\"|'[^']*'", "", line)
     if found := _BARE_COLOUR.search(bare):
-        return _take_quotes(found[1])
+        return _needs_quotes(found[1])
     if re.search(r"(^|[:-]) *\xa0", bare):
         return "YAML takes only plain spaces. Retype the no-break space on this line."
     if not is_last:
@@ -261,13 +302,13 @@ def _usual_mistake(line: str, is_last: bool) -> str | None:
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "YAML is indented with spaces. Replace the tab."
     if found := _BARE_PATTERN.search(bare.partition(" #")[0]):
-        return _take_quotes(found[1])
+        return _needs_quotes(found[1])
     if re.search(r'"[^"]*\\[^"]*"', line):
         return "A backslash in double quotes starts an escape. Use single quotes, or `/`."
     return None
 
 
-def _take_quotes(text: str) -> str:
+def _needs_quotes(text: str) -> str:
     return f'YAML does not read {text} as text. Put it in quotes: "{text}".'
 
 

@@ -31,7 +31,8 @@ class Request:
 
     @classmethod
     def from_options(cls, options: ThresholdOptions) -> Request:
-        config, method, levels = None, options.method or "iterative", options.levels or 2
+        method: str = options.method or "iterative"
+        config, levels = None, options.levels or 2
         if options.config is not None:
             from bayesmap.model.file.config import read_config
 

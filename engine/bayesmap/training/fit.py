@@ -146,7 +146,7 @@ def _prior_choices(
 ) -> dict[str, Floats]:
     """The priors among which tuning may choose; otherwise the first holds."""
     choices = {"equal": np.ones_like(evidence.counts), "training": evidence.counts}
-    if options.priors:
+    if isinstance(options.priors, str):
         return {options.priors: choices[options.priors]}
     return choices if configured is None else {"config": configured}
 

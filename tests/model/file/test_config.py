@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 from scipy.stats import norm
 
 from bayesmap import InputError, Model
-from bayesmap.model.file.config import ClassConfig, read_config
+from bayesmap.model.file.config import ClassConfig, read_config, read_training_config
 from bayesmap.theory.decision import Loss
 from support.normal_models import normal_model
 
@@ -105,3 +106,68 @@ def test_a_model_can_serve_as_a_config(config):
 def test_an_impossible_config_is_refused_by_line(config, text, message):
     with pytest.raises(InputError, match=rf"config\.yaml, {message}"):
         config(text).apply(SPEC)
+
+
+def test_a_dict_gives_what_the_file_gives(config):
+    written = config(
+        "classes: [{name: river, id: 9, boxes: [[0, 1, 8, 9]]}, forest]\n"
+        "decision: {losses: [{decide: river, cost: 0.5}]}"
+    )
+    river = {"Name": np.str_("river"), "id": np.uint8(9), "boxes": np.array([[0, 1, 8, 9]])}
+    losses = ({"decide": "river", "cost": np.float32(0.5)},)
+    given = read_config({"classes": (river, "forest"), "decision": {"losses": losses}})
+    assert (given.classes, given.decision) == (written.classes, written.decision)
+
+
+def endless():
+    value = []
+    value.append(value)
+    return value
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"classes": [{"piror": 1}]}, r"classes\[0\].piror: .*Did you mean 'prior'"),
+        ({"classes": [{"id": 1, "prior": np.nan}]}, r"classes\[0\].prior: .*nan"),
+        ({"classes": ["forest", "rivr"]}, r"classes\[1\]: .*Did you mean 'river'"),
+        ({"classes": [{"id": 1, "colour": 5}]}, r"classes\[0\].colour: .*CSS"),
+        ({"classes": [object()]}, r"classes\[0\]: .*object"),
+        ({"classes": ["x" * 10_001]}, ".*10,000 characters"),
+        ({"classes": endless()}, ".*limit of 16"),
+        ({"covariance": np.zeros((400, 400))}, "covariance: .*150,000"),
+        ({"used": range(10**9)}, "used.*150,000"),
+        ({1: 2}, "1: There is no key"),
+    ],
+)
+def test_a_fault_in_a_dict_is_refused_by_key(content, message):
+    with pytest.raises(InputError, match=f"^config, {message}"):
+        read_config(content).apply(SPEC)
+
+
+def test_priors_replace_the_configs_and_nothing_else():
+    base = {"classes": [{"name": "river", "id": 9, "color": "navy", "prior": 1}]}
+    config = read_training_config(base, {np.int64(9): 2, "Forest": 1, 1: np.float32(1)})
+    spec = config.apply(SPEC)
+    assert config.has_priors and spec.priors.tolist() == [0.25, 0.25, 0.5]
+    assert (spec.classes[2].id, spec.classes[2].color) == (9, "#000080")
+    alone = read_training_config(None, {"river": 2, "forest": 1, "canyon": 1})
+    assert alone.classes == () and alone.apply(SPEC).priors.tolist() == [0.25, 0.25, 0.5]
+    assert read_training_config(None, "equal") is None
+    assert read_training_config(base, "equal").classes[0].prior == 1
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"),
+    [
+        ({}, "priors: There are none"),
+        ({"river": -1}, "priors, river: prior cannot be -1. Give a number from 0"),
+        ({"rivr": 1}, "priors: .*Did you mean 'river'"),
+        ({7: 1}, "priors: .*no class with id 7"),
+        ({"river": 1}, "priors: .*'canyon' has no prior"),
+        ({"river": 1, 3: 1}, "priors: .*listed twice"),
+    ],
+)
+def test_impossible_priors_are_refused(priors, message):
+    with pytest.raises(InputError, match=f"^{message}"):
+        read_training_config(None, priors).apply(SPEC)

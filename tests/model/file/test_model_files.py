@@ -18,9 +18,9 @@ from scipy.stats import norm
 
 from bayesmap import BayesmapError, InputError, Model, load_model, save_model
 from bayesmap.bands import Band
-from bayesmap.model.file.layout import LAYOUT
+from bayesmap.model.file.layout import ModelFile
 from bayesmap.model.load import model_hash
-from bayesmap.storage.schema import schema_document
+from bayesmap.schema import json_schema
 from bayesmap.theory import rules
 from support.normal_models import normal_model, random_classes
 
@@ -78,7 +78,7 @@ def test_saving_gives_back_the_same_text(name, tmp_path):
 
 def test_the_shipped_schema_is_current():
     """To renew it, write this document to engine/bayesmap/schemas/model.schema.json."""
-    assert schema_document(LAYOUT, "bayesmap model") == SCHEMA
+    assert json_schema(ModelFile, "bayesmap model") == SCHEMA
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
 
 

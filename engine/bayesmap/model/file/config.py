@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,13 +13,16 @@ from typing import Any
 from bayesmap.bands import Band
 from bayesmap.errors import InputError, suggest
 from bayesmap.legend import Outcome
-from bayesmap.model.file.layout import as_record, read_layout
+from bayesmap.model.file.layout import NonNegative, as_record, read_layout
 from bayesmap.model.fingerprints import problem_fingerprint
 from bayesmap.model.signatures.priors import is_prior_table, read_prior_table
 from bayesmap.names import NameIndex, fold
-from bayesmap.storage.yaml import Document, Key, parse_yaml, read_limited
+from bayesmap.schema import Key, Text, parse
+from bayesmap.storage.yaml import Document, as_document, parse_yaml, read_limited
 from bayesmap.theory.decision import Decision, Loss, Reject
 from bayesmap.theory.spec import ModelSpec, Signature, fill_ids
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,22 @@ class ClassConfig:
 
 @dataclass(frozen=True)
 class Config:
-    """The classes in the file's order, and a decision that waits for a model's classes."""
+    """Settings to lay over a model: classes in the order given, band names and a decision."""
 
     classes: tuple[ClassConfig, ...]
     bands: tuple[Band, ...] | None
     decision: dict[str, Any] | None
+    """As in the file. `build_decision` makes a Decision of it once the classes are known."""
     notes: tuple[str, ...]
     document: Document = field(repr=False)
     shares_rest: bool = False
     """Classes that are not listed share what the priors leave of 1, as in ArcGIS."""
+    priors: Config | None = None
+    """A config of priors alone, which is laid over the model after this one."""
 
     @property
     def has_priors(self) -> bool:
-        return any(each.prior is not None for each in self.classes)
+        return self.priors is not None or any(each.prior is not None for each in self.classes)
 
     @property
     def rule(self) -> str | None:
@@ -67,6 +73,8 @@ class Config:
 
     def apply(self, spec: ModelSpec) -> ModelSpec:
         """The model with this config's ids, colours, priors and, if it has one, whole decision."""
+        if self.priors is not None:
+            return self.priors.apply(replace(self, priors=None).apply(spec))
         with self.located():
             entries = self._pair(spec.classes)
             classes = self._with_unlisted_priors(spec.classes, entries)
@@ -74,20 +82,20 @@ class Config:
                 classes[position] = _laid_over(classes[position], self.classes[index])
             _check_new_ids(classes, entries)
             if self.decision is None:
-                decision = _renamed(spec.decision, spec.classes, classes)
+                decision = _with_new_names(spec.decision, spec.classes, classes)
             else:
                 decision = build_decision(self.decision, classes)
             try:
                 result = replace(spec, classes=tuple(classes), decision=decision)
             except InputError as error:
-                raise InputError(str(error), _own_key(error.key, entries)) from None
+                raise InputError(str(error), _key_in_config(error.key, entries)) from None
         weights = spec.decision.log_weights
         if weights is not None and problem_fingerprint(result) == problem_fingerprint(spec):
             return replace(result, decision=replace(decision, log_weights=weights))
         return result
 
     def _pair(self, classes: Sequence[Signature]) -> dict[int, int]:
-        """For the position of each model class that the config lists, that of its entry."""
+        """The position of each listed class in the model, mapped to its position in the config."""
         names = NameIndex([signature.name for signature in classes])
         entries: dict[int, int] = {}
         for index, entry in enumerate(self.classes):
@@ -112,11 +120,16 @@ class Config:
         return [replace(each, prior=rest / len(unlisted)) for each in classes]
 
 
-def read_config(path: str | os.PathLike[str]) -> Config:
-    """A config in YAML, or an ArcGIS file of priors."""
-    text = read_limited(path)
-    is_table = is_prior_table(text)
-    document = (read_prior_table if is_table else parse_yaml)(text, Path(path))
+def read_config(source: ConfigSource) -> Config:
+    """A config from a YAML file, a dict with the same keys, or an ArcGIS file of priors."""
+    if isinstance(source, Mapping):
+        document, is_table = as_document(source, "config"), False
+    elif isinstance(source, str | os.PathLike):
+        text = read_limited(source)
+        is_table = is_prior_table(text)
+        document = (read_prior_table if is_table else parse_yaml)(text, Path(source))
+    else:
+        raise InputError(f"A config is a file name or a dict, not {type(source).__name__}.")
     with document.located():
         content = read_layout(document)
         classes = read_classes(content["classes"])
@@ -124,10 +137,43 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         if decision is not None:
             # What is wrong whatever the classes is refused now, before any training.
             build_decision(decision, ())
-    has_statistics = any({"mean", "components"} & set(entry) for entry in content["classes"])
-    notes = (f"The statistics in {document.path.name} are not used: it is read as a config.",)
-    bands = read_bands(content)
-    return Config(classes, bands, decision, notes * has_statistics, document, is_table)
+    notes = []
+    if any({"mean", "components"} & set(entry) for entry in content["classes"]):
+        notes.append(
+            f"The statistics in {document.path.name} are not used: it is read as a config."
+        )
+    return Config(classes, read_bands(content), decision, tuple(notes), document, is_table)
+
+
+def read_training_config(
+    config: ConfigSource | None, priors: str | Mapping[Any, Any] | None
+) -> Config | None:
+    """The config, if any. If `priors` is a dict of class name or id to prior, they replace its own.
+
+    Such priors never change the classes' order, ids or names.
+    """
+    base = None if config is None else read_config(config)
+    if not isinstance(priors, Mapping):
+        return base
+    overlay = _read_priors(priors)
+    if base is None:
+        return replace(overlay, classes=(), priors=overlay)
+    classes = tuple(replace(each, prior=None) for each in base.classes)
+    return replace(base, classes=classes, priors=overlay)
+
+
+def _read_priors(priors: Mapping[Any, Any]) -> Config:
+    document, classes = as_document(priors, "priors"), []
+    with document.located():
+        if not priors:
+            raise InputError("There are none. Give one for each class, by its name or its id.")
+        for label, value in document.value.items():
+            prior = parse(value, NonNegative, (str(label), "prior"))
+            if isinstance(label, int):
+                classes.append(ClassConfig(id=label, prior=prior))
+            else:
+                classes.append(ClassConfig(name=parse(label, Text, ("name",)), prior=prior))
+    return Config(tuple(classes), None, None, (), document)
 
 
 def read_bands(content: dict[str, Any]) -> tuple[Band, ...] | None:
@@ -156,6 +202,7 @@ def read_classes(entries: Sequence[dict[str, Any]]) -> tuple[ClassConfig, ...]:
 
 
 def check_all_or_none(entries: Sequence[dict[str, Any]], word: str, key: Key) -> None:
+    """Refuse entries of which only some have the key `word`."""
     given = [word in entry for entry in entries]
     if any(given) and not all(given):
         message = f"This has no {word}, but others do. Give a {word} for all {key[-1]} or none."
@@ -207,7 +254,7 @@ def _rule(entry: dict[str, Any]) -> str:
 
 
 def _find_by_id(entry: ClassConfig, classes: Sequence[Signature], key: Key) -> int:
-    """An id may name a class that has no name of its own; it never hides a mistyped name."""
+    """The position of the class with the entry's id, unless both have names, which differ."""
     for position, signature in enumerate(classes):
         if signature.id == entry.id and (entry.name is None or _is_unnamed(signature)):
             return position
@@ -229,7 +276,7 @@ def _laid_over(signature: Signature, entry: ClassConfig) -> Signature:
 
 
 def _check_new_ids(classes: Sequence[Signature], entries: dict[int, int]) -> None:
-    """An entry's id may be that of a class which the config leaves alone."""
+    """Refuse a new id that is taken, even by a class that the config does not list."""
     owners = {each.id: each.name for index, each in enumerate(classes) if index not in entries}
     for position, index in entries.items():
         code, name = classes[position].id, classes[position].name
@@ -238,7 +285,9 @@ def _check_new_ids(classes: Sequence[Signature], entries: dict[int, int]) -> Non
             raise InputError(message, ("classes", index, "id"))
 
 
-def _renamed(decision: Decision, old: Sequence[Signature], new: Sequence[Signature]) -> Decision:
+def _with_new_names(
+    decision: Decision, old: Sequence[Signature], new: Sequence[Signature]
+) -> Decision:
     """The model's own decision, unsolved, in terms of its classes' new names."""
     names: dict[Any, Any] = {was.name: now.name for was, now in zip(old, new, strict=True)}
     losses = tuple(
@@ -249,8 +298,8 @@ def _renamed(decision: Decision, old: Sequence[Signature], new: Sequence[Signatu
     return replace(decision, losses=losses, target=target, log_weights=None)
 
 
-def _own_key(key: Key, entries: dict[int, int]) -> Key:
-    """A key into the model's classes, as one into the config's."""
+def _key_in_config(key: Key, entries: dict[int, int]) -> Key:
+    """An error's key, with a class's position in the model changed to that in the config."""
     match key:
         case ("classes", int(position), *rest):
             return ("classes", entries[position], *rest) if position in entries else ("classes",)

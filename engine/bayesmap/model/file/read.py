@@ -18,7 +18,8 @@ from bayesmap.model.file.layout import read_layout
 from bayesmap.model.file.statistics import Statistics
 from bayesmap.model.fingerprints import solution_fingerprint
 from bayesmap.names import NameIndex
-from bayesmap.storage.yaml import Document, Key
+from bayesmap.schema import Key
+from bayesmap.storage.yaml import Document
 from bayesmap.theory.gaussian import Gaussian, frozen
 from bayesmap.theory.spec import (
     Calibration,
@@ -33,7 +34,7 @@ from bayesmap.types import Floats
 
 
 @dataclass(frozen=True)
-class _Part:
+class _GaussianEntry:
     """One Gaussian as the file gives it."""
 
     key: Key
@@ -43,7 +44,7 @@ class _Part:
     covariance_key: Key
 
     @cached_property
-    def matrix(self) -> object:
+    def covariance_identity(self) -> object:
         """Equal for parts that share a covariance, by reference, by alias or by repeating it."""
         return str(self.covariance) if self.covariance_key != ("covariance",) else None
 
@@ -77,7 +78,9 @@ def _signatures(content: dict[str, Any], statistics: Statistics) -> tuple[Signat
     if not entries:
         raise InputError("A model needs `classes`, each with a name, a mean and a covariance.")
     settings = read_classes(entries)
-    parts = [_parts(entry, ("classes", index), content) for index, entry in enumerate(entries)]
+    parts = [
+        _gaussian_entries(entry, ("classes", index), content) for index, entry in enumerate(entries)
+    ]
     gaussians = iter(_gaussians([part for each in parts for part in each], statistics))
     ids = fill_ids([each.id for each in settings])
     return tuple(
@@ -93,19 +96,24 @@ def _signatures(content: dict[str, Any], statistics: Statistics) -> tuple[Signat
     )
 
 
-def _parts(entry: dict[str, Any], key: Key, content: dict[str, Any]) -> list[_Part]:
+def _gaussian_entries(
+    entry: dict[str, Any], key: Key, content: dict[str, Any]
+) -> list[_GaussianEntry]:
     if "components" not in entry:
-        return [_part(entry, key, content)]
+        return [_gaussian_entry(entry, key, content)]
     for word in ("mean", "covariance"):
         if word in entry:
             message = f"A class with components has no {word} of its own. Move it into one."
             raise InputError(message, (*key, word))
     key = (*key, "components")
     check_all_or_none(entry["components"], "weight", key)
-    return [_part(each, (*key, index), content) for index, each in enumerate(entry["components"])]
+    return [
+        _gaussian_entry(each, (*key, index), content)
+        for index, each in enumerate(entry["components"])
+    ]
 
 
-def _part(entry: dict[str, Any], key: Key, content: dict[str, Any]) -> _Part:
+def _gaussian_entry(entry: dict[str, Any], key: Key, content: dict[str, Any]) -> _GaussianEntry:
     if "mean" not in entry:
         raise InputError(
             "This class has no mean. Add a mean and a covariance or, if the file is a config, "
@@ -116,13 +124,15 @@ def _part(entry: dict[str, Any], key: Key, content: dict[str, Any]) -> _Part:
     if "covariance" not in holder:
         raise InputError("This mean has no covariance. Add one, or one for the whole file.", key)
     weight = entry.get("weight", 1.0)
-    return _Part(key, weight, entry["mean"], holder["covariance"], (*place, "covariance"))
+    return _GaussianEntry(key, weight, entry["mean"], holder["covariance"], (*place, "covariance"))
 
 
-def _gaussians(parts: Sequence[_Part], statistics: Statistics) -> list[Gaussian]:
+def _gaussians(parts: Sequence[_GaussianEntry], statistics: Statistics) -> list[Gaussian]:
     """Each distinct covariance is factorised once, and only after the size has been checked."""
     means = [statistics.array(part.mean, 1, (*part.key, "mean")) for part in parts]
-    check_size(1, len(parts), len({part.matrix for part in parts}), max(map(len, means)))
+    check_size(
+        1, len(parts), len({part.covariance_identity for part in parts}), max(map(len, means))
+    )
     with _one_blas_thread(len(means[0])):
         return _factorised(parts, means, statistics)
 
@@ -137,12 +147,12 @@ def _one_blas_thread(size: int) -> AbstractContextManager[Any]:
 
 
 def _factorised(
-    parts: Sequence[_Part], means: Sequence[Floats], statistics: Statistics
+    parts: Sequence[_GaussianEntry], means: Sequence[Floats], statistics: Statistics
 ) -> list[Gaussian]:
     first: dict[object, Gaussian] = {}
     gaussians = []
     for part, mean in zip(parts, means, strict=True):
-        matrix = part.matrix
+        matrix = part.covariance_identity
         try:
             if matrix in first:
                 gaussians.append(first[matrix].moved_to(mean))

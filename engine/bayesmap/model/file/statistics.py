@@ -12,7 +12,8 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.model.file.layout import REFERENCE
-from bayesmap.storage.yaml import Key, read_limited
+from bayesmap.schema import Key
+from bayesmap.storage.yaml import read_limited
 from bayesmap.types import Floats
 
 MAX_BYTES = 300 << 20

@@ -49,7 +49,7 @@ def model_files(spec: ModelSpec, path: Path) -> dict[Path, bytes]:
 
 
 def own_statistics(model: Path) -> str | None:
-    """How the name ends of the `.npz` that was saved with the model now at this path, if any."""
+    """The ending, such as `.9e720cb7ce63.npz`, of the statistics file that a model names."""
     named = re.search(rb"\.[0-9a-f]{12}\.npz", _text_of(model))
     return named[0].decode() if named else None
 
@@ -92,7 +92,7 @@ def _content(spec: ModelSpec, shared: Floats | None, store: Store) -> dict[str, 
         "matrix": store("projections", spec.projection.matrix),
     }
     calibration = {name: float(value) for name, value in asdict(spec.calibration).items()}
-    return _given(
+    return _without_none(
         format=FORMAT,
         **_inputs(spec.inputs),
         coverage=_plain(float, spec.coverage),
@@ -114,7 +114,7 @@ def _inputs(inputs: Inputs) -> dict[str, Any]:
 
 
 def _band(band: Band) -> Any:
-    entry = _given(
+    entry = _without_none(
         name=_plain(str, (band.name or "").strip() or None),
         common_name=_plain(str, band.common_name),
         scale=float(band.scale) if band.is_scaled else None,
@@ -124,17 +124,19 @@ def _band(band: Band) -> Any:
 
 
 def _outcome(outcome: Outcome | Signature) -> dict[str, Any]:
-    return _given(id=int(outcome.id), name=str(outcome.name), color=_plain(str, outcome.color))
+    return _without_none(
+        id=int(outcome.id), name=str(outcome.name), color=_plain(str, outcome.color)
+    )
 
 
 def _signature(signature: Signature, with_covariance: bool, store: Store) -> dict[str, Any]:
     def statistics(gaussian: Gaussian) -> dict[str, Any]:
-        return _given(
+        return _without_none(
             mean=store("means", gaussian.mean),
             covariance=store("covariances", gaussian.covariance) if with_covariance else None,
         )
 
-    entry = _outcome(signature) | _given(
+    entry = _outcome(signature) | _without_none(
         prior=signature.prior, samples=_plain(int, signature.samples)
     )
     if len(signature.components) == 1:
@@ -146,7 +148,7 @@ def _signature(signature: Signature, with_covariance: bool, store: Store) -> dic
 def _decision(spec: ModelSpec) -> dict[str, Any]:
     decision, weights = spec.decision, spec.decision.log_weights
     losses = [
-        _given(decide=str(loss.decide), truth=_plain(str, loss.truth), cost=float(loss.cost))
+        _without_none(decide=str(loss.decide), truth=_plain(str, loss.truth), cost=float(loss.cost))
         for loss in decision.losses
     ]
     rejects = {
@@ -157,7 +159,7 @@ def _decision(spec: ModelSpec) -> dict[str, Any]:
         "log_weights": [None if each == -math.inf else float(each) for each in weights],
         "fingerprint": solution_fingerprint(spec, weights),
     }
-    return _given(
+    return _without_none(
         rule=decision.rule,
         target=_plain(str, decision.target),
         false_alarm=_plain(float, decision.false_alarm),
@@ -168,7 +170,7 @@ def _decision(spec: ModelSpec) -> dict[str, Any]:
     )
 
 
-def _given(**entries: Any) -> dict[str, Any]:
+def _without_none(**entries: Any) -> dict[str, Any]:
     return {key: value for key, value in entries.items() if value is not None}
 
 

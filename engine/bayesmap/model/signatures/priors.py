@@ -8,12 +8,15 @@ from pathlib import Path
 
 from bayesmap.errors import InputError
 from bayesmap.model.signatures.lines import Lines
-from bayesmap.storage.yaml import Document, Key, read_limited
+from bayesmap.schema import Key
+from bayesmap.storage.yaml import Document, read_limited
 
 
 def prior_table_beside(signatures: Path) -> Path | None:
-    """The priors that go by the name of a `.gsg` file, if there are any."""
-    for suffix in (".txt", ".asc") if signatures.suffix.lower() == ".gsg" else ():
+    """The file of priors that has the same stem as a `.gsg` signature file, if there is one."""
+    if signatures.suffix.lower() != ".gsg":
+        return None
+    for suffix in (".txt", ".asc"):
         path = signatures.with_suffix(suffix)
         with contextlib.suppress(InputError):
             if is_prior_table(read_limited(path)):
@@ -26,7 +29,7 @@ def is_prior_table(content: bytes) -> bool:
 
 
 def read_prior_table(content: bytes, path: Path) -> Document:
-    """The table as the config that says the same."""
+    """A file of priors, as the document of a config with those ids and priors."""
     lines = Lines(content, path)
     lines.comment = "#"
     classes: list[dict[str, float]] = []
