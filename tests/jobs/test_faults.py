@@ -6,6 +6,8 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -116,6 +118,36 @@ def test_the_work_of_a_dead_helper_is_done_by_its_parent():
         assert helper != os.getpid()
         os.kill(helper, signal.SIGKILL)
         assert call(os.getpid) == os.getpid()
+
+
+SCRIPT = """
+import multiprocessing, operator, os, psutil, sys
+from bayesmap.jobs.processes import with_helpers
+
+def main():
+    with with_helpers(operator.call, 1) as call:
+        assert call(os.getpid) != os.getpid()
+        if sys.argv[1] == "killed":
+            os.kill(os.getpid(), 9)
+    assert not psutil.Process().children()
+
+print("started", flush=True)
+if sys.argv[1] == "daemonic":
+    process = multiprocessing.get_context("fork").Process(target=main, daemon=True)
+    process.start()
+    process.join()
+else:
+    main()
+"""
+
+
+@pytest.mark.parametrize("parent", ["plain", "killed", "daemonic"])
+def test_helpers_end_silently_and_do_not_run_the_script_again(tmp_path, parent):
+    """A helper that outlived the script would hold its stderr open until the timeout."""
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "-Wdefault", tmp_path / "script.py", parent]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert (result.stdout, result.stderr) == ("started\n", "")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

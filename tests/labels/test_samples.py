@@ -18,6 +18,7 @@ SAVED = {
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "spaces and case": CLEAN.replace(",", " , ").replace("class", "Class").removesuffix("forêt\n")
     + " FORE\u0302T ",
+    "a line break in quotes": CLEAN.removesuffix("forêt\n") + '"forêt\n"\n',
     "exponent": CLEAN.replace("0.001", "1e-3"),
     "row numbers": ",red,nir,class\n0,0.001,1200.5,forêt\n1,0.25,30,水\n2,0.5,1400,forêt\n",
     "two files joined": CLEAN.replace("0.5,1400", "red,nir,class\n0.5,1400"),
@@ -45,6 +46,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("a;class\n1,234;x\n987;y\n", "line 2: '1,234' .* decimals or thousands"),
         ("a;class\n1.234;x\n987;y\n", "decimals or thousands"),
         (CLEAN + "0,5,14,forêt\n", "line 5 has 4 cells"),
+        (CLEAN.replace("30", "3-0"), "line 3: '3-0' in column 'nir' is not a number"),
+        (CLEAN.replace("30", "3_0"), "line 3: '3_0' in column 'nir' is not a number"),
+        (CLEAN.replace("水", '"水'), "line 3: a quote is never closed"),
         ("1,2,forest\n3,4,water\n", "Add a header row"),
         ("a,a,class\n1,2,x\n", "two columns are named 'a'"),
         ("red,nir,class\n", "needs a header row"),

@@ -7,7 +7,7 @@ from scipy import stats
 from skimage import data
 
 from bayesmap.theory.decision import Decision, Loss
-from bayesmap.thresholding.bayes import decided, fitted, model_of
+from bayesmap.thresholding.bayes import bayes_split, decided, model_of
 from bayesmap.thresholding.histogram import Histogram
 from bayesmap.thresholding.methods import Mode, Split
 
@@ -77,6 +77,6 @@ def test_minimax_makes_the_two_errors_equal():
 
 
 def test_a_core_and_its_tails_are_not_taken_for_two_levels():
-    split = fitted(Histogram.from_values(data.moon().astype(float).ravel(), 1.0))
+    split = bayes_split(Histogram.from_values(data.moon().astype(float).ravel(), 1.0))
     assert split.modes[0].mean < split.thresholds[0] < split.modes[1].mean
     assert "do not cross" in split.notes[0]

@@ -82,10 +82,10 @@ class TestForms:
 
 class TestAutomaticShrinkage:
     def test_it_starts_under_ten_samples_a_band_and_moves_every_class_alike(self):
-        assert fit(clouds((50, 300, 400))).recipe.shape == CovarianceSettings()
+        assert fit(clouds((50, 300, 400))).recipe.covariance == CovarianceSettings()
         parts = clouds((49, 300, 400))
         result = fit(parts)
-        amount = result.recipe.shape.shrinkage
+        amount = result.recipe.covariance.shrinkage
         assert amount > 0
         assert noted(result, "'c0' has 49 samples")
         np.testing.assert_allclose(covariances(result), covariances(fit(parts, shrinkage=amount)))

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bayesmap.accuracy.estimators import Accuracy, Weighting
 from bayesmap.accuracy.pairing import Pair
-from bayesmap.report.display import Displayed
+from bayesmap.report.display import Displayed, plain
 from bayesmap.types import Floats, Integers
 
 Figures = tuple[float | None, ...]
-"""One for each class; None where there is nothing to measure it on."""
+"""One value for each class; None where it is undefined."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Intervals:
 class Assessment(Displayed):
     """A confusion matrix, with the map in rows and the reference in columns, and its figures.
 
-    An action or a rejection is a row that is never right.
+    Actions and rejections have rows too, and always count as errors.
     """
 
     pairing: tuple[Pair, ...] = field(repr=False)
@@ -52,13 +52,13 @@ class Assessment(Displayed):
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], matrix: Integers, notes: Iterable[str]) -> Assessment:
-        """From raw counts."""
+        """An unweighted assessment, from raw counts."""
         return cls(tuple(pairs), matrix, notes=tuple(notes), **_accuracies(matrix, pairs))
 
     def with_areas(
         self, mapped: Floats, weighting: Weighting | None, in_hectares: bool
     ) -> Assessment:
-        """With each row's area in the whole map, and weighted figures if a design is known."""
+        """Adds each class's mapped area and, given a weighting, the area-weighted estimates."""
         unit = 1.0 if in_hectares else math.nan
         shares, areas = _figures(mapped / mapped.sum()), _figures(mapped * unit)
         result = replace(self, mapped_shares=shares, mapped_areas=areas)
@@ -66,7 +66,7 @@ class Assessment(Displayed):
             return result
         cells, margins = weighting.sample.proportions(), weighting.sample.margins()
         intervals = Intervals(
-            _figure(margins.overall),
+            _finite_or_none(margins.overall),
             _figures(margins.users, self.pairing),
             _figures(margins.producers),
             _figures(margins.shares),
@@ -117,7 +117,7 @@ class Assessment(Displayed):
             "producers_accuracy": self.producers_accuracy,
             "undecided_share": self.undecided_share,
             "decided_accuracy": self.decided_accuracy,
-            "pairing": [_paired(pair) for pair in self.pairing],
+            "pairing": [_pair_to_dict(pair) for pair in self.pairing],
         }
         if self.intervals:
             result |= {
@@ -125,29 +125,25 @@ class Assessment(Displayed):
                 "area_shares": self.proportions.sum(0).tolist(),
                 "mapped_areas": self.mapped_areas,
                 "proportions": self.proportions.tolist(),
-                "intervals": _with_lists(asdict(self.intervals)),
+                "intervals": self.intervals,
             }
-        return _with_lists(result | {"notes": self.notes})
+        return plain(result | {"notes": self.notes})
 
 
-def _paired(pair: Pair) -> dict[str, Any]:
+def _pair_to_dict(pair: Pair) -> dict[str, Any]:
     sides = {"map": pair.mapped, "reference": pair.reference}
     named = {key: side and {"id": side.id, "name": side.name} for key, side in sides.items()}
     return named | {"by": pair.by}
 
 
-def _with_lists(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: list(item) if isinstance(item, tuple) else item for key, item in values.items()}
-
-
-def _figure(value: float) -> float | None:
+def _finite_or_none(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
 def _figures(values: Floats, pairs: Sequence[Pair] = ()) -> Figures:
-    """With `pairs`, an action or a rejection has no figure."""
+    """The values, with None for NaN and, given `pairs`, for actions and rejections."""
     return tuple(
-        None if pairs and not pairs[at].is_class else _figure(value)
+        None if pairs and not pairs[at].is_class else _finite_or_none(value)
         for at, value in enumerate(values)
     )
 
@@ -156,7 +152,7 @@ def _accuracies(cells: Floats | Integers, pairs: Sequence[Pair]) -> dict[str, An
     accuracy = Accuracy.from_matrix(cells)
     return {
         "overall_accuracy": accuracy.overall,
-        "kappa": _figure(accuracy.kappa),
+        "kappa": _finite_or_none(accuracy.kappa),
         "users_accuracy": _figures(accuracy.users, pairs),
         "producers_accuracy": _figures(accuracy.producers),
         "proportions": cells / cells.sum(),

@@ -20,12 +20,12 @@ from bayesmap.types import Floats, Integers
 Z_95 = 1.96
 OFF_THE_MAP = -1
 _SAME_AREA = 0.99
-"""Two grids of the same ground agree on its area this well."""
+"""Strata that total this share of the map's area are taken to cover all of it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """The figures of a square matrix whose rows are the map. NaN stands for 0 / 0."""
+    """Accuracies from a confusion matrix whose rows are the map. NaN stands for 0 / 0."""
 
     overall: float
     kappa: float
@@ -54,7 +54,10 @@ class Margins:
 
 @dataclass(frozen=True, eq=False)
 class StratifiedSample:
-    """Groups of alike observations, one entry each. Strata and classes count from 0."""
+    """A stratified sample, in which each entry stands for `counts` identical observations.
+
+    Strata and classes are numbered from 0.
+    """
 
     strata: Integers
     mapped: Integers
@@ -62,7 +65,7 @@ class StratifiedSample:
     true: Integers
     counts: Integers
     weights: Floats
-    """What one observation stands for, relative to the others in its stratum."""
+    """The sampling weight of one observation, relative to the others in its stratum."""
     sizes: Floats
     """Each stratum's area, in any unit. Those with no observation are left out."""
     classes: int
@@ -89,14 +92,14 @@ class StratifiedSample:
         return float(self._totals_on_the_map().sum())
 
     def margins(self) -> Margins:
-        right, everything = self.mapped == self.true, self.mapped != OFF_THE_MAP
+        right, on_the_map = self.mapped == self.true, self.mapped != OFF_THE_MAP
         rows = [self.mapped == index for index in range(self.classes)]
-        columns = [everything & (self.true == index) for index in range(self.classes)]
+        columns = [on_the_map & (self.true == index) for index in range(self.classes)]
         return Margins(
-            self._margin(right, everything),
+            self._margin(right, on_the_map),
             np.array([self._margin(right & row, row) for row in rows]),
             np.array([self._margin(right & column, column) for column in columns]),
-            np.array([self._margin(column, everything) for column in columns]),
+            np.array([self._margin(column, on_the_map) for column in columns]),
         )
 
     def _per_stratum(self, values: Floats | Integers) -> Floats:
@@ -111,7 +114,9 @@ class StratifiedSample:
         return self.counts * self._areas() * (self.mapped != OFF_THE_MAP)
 
     def _margin(self, part: NDArray[np.bool_], whole: NDArray[np.bool_]) -> float:
-        """For the ratio of the area where `part` holds to the area where `whole` does."""
+        """The 95% half-width of the ratio (area where `part` holds) / (area where `whole`
+        holds).
+        """
         if self.counts[whole].sum() < 2:
             return np.nan
         areas = self._areas()
@@ -142,15 +147,19 @@ def allocate(count: int, pixels: Integers, areas: Floats, floor: int) -> Integer
 
 @dataclass(frozen=True)
 class Weighting:
+    """A stratified sample and the area that it represents, for area-weighted estimates."""
+
     sample: StratifiedSample
     area: float
-    """How much of the map the sample speaks for."""
+    """The area of the map that the sample represents."""
     notes: tuple[str, ...]
 
     @classmethod
     def by_map_classes(cls, matrix: Integers, mapped: Floats, pairing: Pairing) -> Weighting:
         sample = StratifiedSample.from_matrix(matrix, mapped)
-        return cls._of(sample, [pair.name for pair in pairing.pairs], mapped.sum())
+        return cls._without_unsampled_strata(
+            sample, [pair.name for pair in pairing.pairs], mapped.sum()
+        )
 
     @classmethod
     def by_design(
@@ -161,10 +170,10 @@ class Weighting:
         pairing: Pairing,
         map_area: float,
     ) -> Weighting:
-        """The points in the strata that they were drawn from, which may be another map's classes.
+        """Weights points by the strata they were drawn from, which may be another map's classes.
 
-        `codes` are their labels, and `ids` has the map's value for each that is on it. An
-        unlabelled point leaves its area to the others in its stratum.
+        `codes` are the points' labels, and `ids` has the map's value for each point that is on the
+        map. An unlabelled point's area goes to the other points of its stratum.
         """
         values, firsts, strata = np.unique(design.strata, return_index=True, return_inverse=True)
         used = np.flatnonzero(codes != UNLABELLED).tolist()
@@ -182,13 +191,13 @@ class Weighting:
         )
         names = [f"{value:.0f}" if isinstance(value, float) else str(value) for value in values]
         if design.areas is None or sample.sizes.sum() > _SAME_AREA * map_area:
-            return cls._of(sample, names, map_area)
+            return cls._without_unsampled_strata(sample, names, map_area)
         covered = sample.sizes[sample.unsampled].sum() + sample.area_on_the_map()
         note = f"The points come from {covered / map_area:.1%} of the map, and describe only it."
-        return cls._of(sample, names, covered, note)
+        return cls._without_unsampled_strata(sample, names, covered, note)
 
     @classmethod
-    def _of(
+    def _without_unsampled_strata(
         cls, sample: StratifiedSample, strata: Sequence[str], area: float, *notes: str
     ) -> Weighting:
         missed = sample.unsampled

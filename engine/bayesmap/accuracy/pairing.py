@@ -11,19 +11,19 @@ import numpy as np
 from bayesmap.errors import InputError
 from bayesmap.labels.class_column import Label
 from bayesmap.legend import Outcome
-from bayesmap.names import NameIndex, fold
+from bayesmap.names import NameIndex, fold, listing
 from bayesmap.types import Integers
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A row and column of the confusion matrix. Either side may lack it."""
+    """One row and column of the confusion matrix: a class of the map, the reference or both."""
 
     name: str
     mapped: Outcome | None
     reference: Label | None
     by: str | None = None
-    """`name` or `id`, where both sides have it."""
+    """How the two were matched, `name` or `id`; None if only one side has the class."""
     is_class: bool = True
     """False for an action or a rejection."""
 
@@ -46,9 +46,11 @@ class Pairing:
         not_classes: Collection[int],
         by: str,
     ) -> Pairing:
-        found = _matches([each for each in outcomes if each.id not in not_classes], labels, by)
+        found = _match_classes(
+            [each for each in outcomes if each.id not in not_classes], labels, by
+        )
         if not found:
-            raise _unrelated(outcomes, list(labels.values()), by)
+            raise _no_common_class(outcomes, list(labels.values()), by)
         partners = {each.id: (labels[code], how) for code, (each, how) in reversed(found.items())}
         pairs = []
         for each in outcomes:
@@ -66,14 +68,17 @@ class Pairing:
         return cls(tuple(pairs), rows, columns)
 
     def matrix(self, cells: Mapping[tuple[int, int], int]) -> Integers:
-        """From counts by the map's id and the reference's code."""
+        """The confusion matrix, from counts keyed by (the map's id, the reference's code)."""
         matrix = np.zeros((len(self.pairs),) * 2, np.int64)
         for (value, code), count in cells.items():
             matrix[self.rows[value], self.columns[code]] += count
         return matrix
 
-    def checked(self, matrix: Integers, by: str) -> Iterator[str]:
-        """Notes on the pairing. Ids that were made up for names, and disagree, are refused."""
+    def check(self, matrix: Integers, by: str) -> Iterator[str]:
+        """Yields notes on unmatched classes, and on ids that seem to be paired wrongly.
+
+        The second is an error if the map's ids were assigned automatically from its class names.
+        """
         classes = [pair for pair in self.pairs if pair.is_class]
         if names := ", ".join(pair.name for pair in classes if not pair.mapped):
             yield f"Only the reference has these classes, so they are always missed: {names}."
@@ -84,7 +89,7 @@ class Pairing:
         by_id = any(pair.by == "id" for pair in classes)
         if not (by_id and best > max(2 * matrix.trace(), matrix.sum() / 2)):
             return
-        doubt = (
+        warning = (
             "The two sides seem to number their classes differently: the ids agree on "
             f"{matrix.trace() / matrix.sum():.0%}, and another pairing would on about "
             f"{best / matrix.sum():.0%}."
@@ -92,12 +97,12 @@ class Pairing:
         mapped = [pair.mapped for pair in classes if pair.mapped]
         if by == "name" and _numbered_by_name(mapped):
             raise InputError(
-                f"{doubt} The classes decided are numbered in the order of their names: "
-                f"{_listed([f'{each.name} ({each.id})' for each in mapped])}. Use a reference with "
+                f"{warning} The classes decided are numbered in the order of their names: "
+                f"{listing([f'{each.name} ({each.id})' for each in mapped])}. Use a reference with "
                 "names, or train with its ids (--field, or a --config). --pair-by id takes the ids "
                 "as they are."
             )
-        yield f"{doubt} Check the ids, or use class names."
+        yield f"{warning} Check the ids, or use class names."
 
 
 def _numbered_by_name(classes: Sequence[Outcome]) -> bool:
@@ -110,10 +115,13 @@ def _is_named(outcome: Outcome) -> bool:
     return outcome.name != str(outcome.id)
 
 
-def _matches(
+def _match_classes(
     classes: Sequence[Outcome], labels: Mapping[int, Label], by: str
 ) -> dict[int, tuple[Outcome, str]]:
-    """Two names decide; an id does only where a side has no name."""
+    """The map's class for each reference code, and whether `name` or `id` matched them.
+
+    Ids are compared only where one side has no name, unless `by` is `id`.
+    """
     names, ids = NameIndex([each.name for each in classes]), {each.id: each for each in classes}
     positions = {code: names.find(label.name) for code, label in labels.items() if label.name}
     found = {
@@ -136,11 +144,7 @@ def _matches(
     return found
 
 
-def _listed(names: Sequence[object]) -> str:
-    return ", ".join(map(str, names[:8])) + ", ..." * (len(names) > 8)
-
-
-def _unrelated(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) -> InputError:
+def _no_common_class(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) -> InputError:
     remedy = "Check --field, or give the reference the map's names or ids."
     if by == "name" and {each.id for each in outcomes} & {label.id for label in labels}:
         remedy = "Give them the same names or, if their ids mean the same, use --pair-by id."
@@ -148,6 +152,6 @@ def _unrelated(outcomes: Sequence[Outcome], labels: Sequence[Label], by: str) ->
         remedy = "Keep the map's .aux.xml, which names its classes, or add ids to the reference."
     ours = [f"{each.name} ({each.id})" if _is_named(each) else each.id for each in outcomes]
     return InputError(
-        f"No class of the reference ({_listed(labels)}) is among those decided ({_listed(ours)}). "
+        f"No class of the reference ({listing(labels)}) is among those decided ({listing(ours)}). "
         + remedy
     )

@@ -15,11 +15,11 @@ from bayesmap.report.html import Markup, tag
 from bayesmap.report.tables import (
     UNKNOWN,
     Headline,
-    Listing,
+    TextTable,
+    class_phrase,
     hectares,
     number,
     percent,
-    spoken,
     with_id,
 )
 
@@ -61,15 +61,15 @@ def headlines(result: Assessment) -> list[Headline]:
 
 
 def class_columns(result: Assessment) -> list[int]:
-    """Nothing is truly an action or a rejection, so their columns are not shown."""
+    """The matrix columns to show: reference labels are never actions or rejections."""
     return [index for index, pair in enumerate(result.pairing) if pair.is_class]
 
 
-def matrix(result: Assessment) -> Listing:
+def matrix(result: Assessment) -> TextTable:
     columns = class_columns(result)
     counts = result.matrix[:, columns]
     named = zip([*result.classes, "Total"], [*counts, counts.sum(0)], strict=True)
-    return Listing(
+    return TextTable(
         "Confusion matrix",
         ["Map \\ Reference", *(result.classes[column] for column in columns), "Total"],
         [[name, *(f"{count:,}" for count in (*row, row.sum()))] for name, row in named],
@@ -77,7 +77,7 @@ def matrix(result: Assessment) -> Listing:
     )
 
 
-def accuracies(result: Assessment) -> Listing:
+def accuracies(result: Assessment) -> TextTable:
     intervals = result.intervals
     rows = [
         [
@@ -90,7 +90,7 @@ def accuracies(result: Assessment) -> Listing:
         ]
         for at in class_columns(result)
     ]
-    return Listing(
+    return TextTable(
         "Accuracy by class",
         ["Class", "User's accuracy", "Producer's accuracy"],
         rows,
@@ -99,7 +99,7 @@ def accuracies(result: Assessment) -> Listing:
     )
 
 
-def areas(result: Assessment) -> Listing | None:
+def areas(result: Assessment) -> TextTable | None:
     if not (result.intervals and result.areas and result.mapped_areas and result.mapped_shares):
         return None
     shares, in_hectares = result.proportions.sum(0), result.areas[0] is not None
@@ -113,7 +113,7 @@ def areas(result: Assessment) -> Listing | None:
         cells = [*mapped, *(true if pair.is_class else [UNKNOWN] * 2)]
         rows.append([pair.name, *(cells if in_hectares else cells[1::2])])
     headings = ["Mapped (ha)", "Mapped share", "Estimated (ha)", "Estimated share"]
-    return Listing(
+    return TextTable(
         "Areas",
         ["Class", *(headings if in_hectares else headings[1::2])],
         rows,
@@ -121,7 +121,7 @@ def areas(result: Assessment) -> Listing | None:
     )
 
 
-def pairing(result: Assessment) -> Listing:
+def pairing(result: Assessment) -> TextTable:
     def described(side: Outcome | Label | None) -> str:
         return with_id(side.id, side.name) if side else UNKNOWN
 
@@ -130,7 +130,7 @@ def pairing(result: Assessment) -> Listing:
         [described(pair.mapped), described(pair.reference), pair.by or UNKNOWN] for pair in pairs
     ]
     caption = "Which class of the reference was taken for each class of the map."
-    return Listing("Pairing", ["Map", "Reference", "Paired by"], rows, caption, text=3)
+    return TextTable("Pairing", ["Map", "Reference", "Paired by"], rows, caption, text_columns=3)
 
 
 def assessment_page(
@@ -146,6 +146,8 @@ def assessment_page(
     counts = result.matrix[:, class_columns(result)]
     shades = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     area_table = areas(result)
+    if result.intervals:
+        notes = [_METHOD, *notes]
     return html.page(
         "Accuracy report",
         name,
@@ -157,30 +159,34 @@ def assessment_page(
         html.matrix(matrix(result), colours, shades),
         model_sections,
         _pairing_section(result),
-        html.bullets("Notes", [*[_METHOD] * bool(result.intervals), *notes]),
+        html.bullets("Notes", notes),
     )
 
 
 def _pairing_section(result: Assessment) -> Markup:
-    listing = pairing(result)
+    contents = pairing(result)
     ways = {pair.by for pair in result.pairing if pair.is_class}
     if len(ways) == 1:
         text = f"Map and reference have the same classes, which were paired by {ways.pop()}."
-        return html.section(listing.title, text)
-    return html.table(listing, {})
+        return html.section(contents.title, text)
+    return html.table(contents, {})
 
 
 def _map(result: Assessment, labels: NDArray[np.int64], colours: dict[str, str]) -> Markup:
     outcomes = [pair.mapped for pair in result.pairing if pair.mapped]
     picture = tag("img", src=html.png(paint(labels, outcomes)), alt="The class map", class_="map")
     shares = zip(result.classes, result.mapped_shares or (), strict=True)
-    key = [(f"{spoken(name)} · {percent(share)}", colours[name]) for name, share in shares if share]
+    key = [
+        (f"{class_phrase(name)} · {percent(share)}", colours[name])
+        for name, share in shares
+        if share
+    ]
     caption = "With each class's share of the mapped area."
     return html.section("Map", caption, tag("div", picture, html.legend(key), class_="atlas"))
 
 
 def _accuracy_section(result: Assessment, colours: dict[str, str]) -> Markup:
-    listing, intervals = accuracies(result), result.intervals
+    contents, intervals = accuracies(result), result.intervals
 
     def bar(text: str, values: Figures, margins: Figures, at: int) -> Markup:
         value, margin = values[at] or 0, (margins[at] or 0) if margins else 0
@@ -193,6 +199,6 @@ def _accuracy_section(result: Assessment, colours: dict[str, str]) -> Markup:
     columns = list(zip((result.users_accuracy, result.producers_accuracy), margins, strict=True))
     rows = [
         [name, *(bar(text, *column, at) for text, column in zip(texts, columns, strict=True))]
-        for at, (name, *texts) in zip(class_columns(result), listing.rows, strict=True)
+        for at, (name, *texts) in zip(class_columns(result), contents.rows, strict=True)
     ]
-    return html.table(replace(listing, rows=rows), colours)
+    return html.table(replace(contents, rows=rows), colours)

@@ -109,7 +109,7 @@ def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> 
     labels = dict(enumerate(samples.classes))
     pairing = Pairing.of(colored(spec.outcomes), labels, spec.legend.not_classes, options.pair_by)
     matrix = pairing.matrix(cells)
-    notes = (*model.notes, *samples.notes, *pairing.checked(matrix, options.pair_by))
+    notes = (*model.notes, *samples.notes, *pairing.check(matrix, options.pair_by))
     return Assessment.of(pairing.pairs, matrix, notes)
 
 
@@ -144,7 +144,7 @@ def _assess_map(
     labels = {code: reference.label(code) for code in codes}
     pairing = Pairing.of(outcomes, labels, classes.not_classes, options.pair_by)
     matrix, notes = pairing.matrix(found.cells), list(_skip_notes(reference, found))
-    notes += pairing.checked(matrix, options.pair_by)
+    notes += pairing.check(matrix, options.pair_by)
 
     mapped, weighting = np.zeros(len(matrix)), None
     for value, area in found.census.areas.items():

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from bayesmap.errors import redact
-from bayesmap.report.tables import Headline, Listing
+from bayesmap.report.tables import Headline, TextTable
 from bayesmap_kernels import on_compile
 
 
@@ -98,10 +98,10 @@ def print_headlines(summary: str, headlines: Sequence[Headline]) -> None:
         print_line(f"{line.label}{line.value:>{width - len(line.label)}}  {line.remark}".rstrip())
 
 
-def print_listing(listing: Listing) -> None:
+def print_listing(listing: TextTable) -> None:
     print_line()
     _print_paragraph(f"{listing.title}. {listing.caption}")
-    print_table(listing.headings, listing.rows, listing.text)
+    print_table(listing.headings, listing.rows, listing.text_columns)
 
 
 def _print_paragraph(text: str) -> None:

@@ -12,8 +12,10 @@ _SHOW_CURSOR = "\x1b[?25h"
 
 
 def stop_on_signals() -> None:
-    """Python runs a handler only between the main thread's bytecodes, which may be minutes apart
-    in GDAL or on a stalled connection. So a thread of its own waits for the signal.
+    """Start a thread that removes unfinished outputs and exits when a signal arrives.
+
+    A handler would not do: Python runs it only between the main thread's bytecodes, which may be
+    minutes apart in GDAL or on a stalled connection.
     """
     receiver, sender = socket.socketpair()
     sender.setblocking(False)
@@ -36,7 +38,9 @@ def _wait(receiver: socket.socket, handled: set[int]) -> None:
         abandon_drafts()
         stop_helpers()
         message = f"Stopped by {signal.Signals(number).name}. Unfinished outputs were removed.\n"
+        if os.isatty(2):
+            message = f"{_SHOW_CURSOR}\n{message}"
         with contextlib.suppress(OSError):
-            os.write(2, (f"{_SHOW_CURSOR}\n" * os.isatty(2) + message).encode())
+            os.write(2, message.encode())
     finally:
         os._exit(128 + number)

@@ -1,4 +1,4 @@
-"""What a model's decisions will cost on data that follow the model."""
+"""A model's expected confusion matrix and false-alarm rate, on data that follow the model."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmap.theory import line, tails
-from bayesmap.theory.densities import affordable, draw, over_features
+from bayesmap.theory.densities import capped_sample_size, draw, in_feature_space
 from bayesmap.theory.line import Labels, PointRule
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
 
 _SAMPLES = 1 << 21
-_LEAST_PER_CLASS = 2000
+_MIN_PER_CLASS = 2000
 _BATCH_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure and its standard error, which is 0 for a formula."""
+    """An estimate and its standard error, which is 0 if it was computed exactly."""
 
     value: float
     error: float = 0.0
@@ -41,7 +41,7 @@ class Confusion:
         means = (values * self.chances).sum(0)
         if self.samples is None:
             return Estimate(float(priors @ means))
-        # A sample that saw no error has not shown that there is none: count one more.
+        # Add the variance of one error, so that a sample with none has a standard error above 0.
         variances = ((values - means) ** 2 * self.chances).sum(0)
         variances += np.ptp(values, axis=0) ** 2 / self.samples
         return Estimate(
@@ -53,18 +53,20 @@ def expected_confusion(
     spec: ModelSpec, rule_for: Callable[[ModelSpec], PointRule], seed: int
 ) -> Confusion:
     """`rule_for(spec)` takes features to positions in `spec.outcomes`."""
-    if flat := line.on_a_line(spec):
-        mixtures = [each.components for each in flat.classes]
-        detects = flat.decision.rule == "neyman-pearson"
-        points = line.probes(mixtures, tails.detection_statistic(flat) if detects else None)
-        found = line.regions(rule_for(flat), points)
+    if reduced := line.one_dimensional(spec):
+        mixtures = [each.components for each in reduced.classes]
+        is_detection = reduced.decision.rule == "neyman-pearson"
+        points = line.probe_points(
+            mixtures, tails.detection_statistic(reduced) if is_detection else None
+        )
+        found = line.regions(rule_for(reduced), points)
         return Confusion(line.probabilities(mixtures, *found, len(spec.outcomes)), None)
 
     rule, random = rule_for(spec), np.random.default_rng(seed)
-    total = affordable(
+    total = capped_sample_size(
         _SAMPLES, sum(len(each.components) for each in spec.classes), spec.dimensions
     )
-    sizes = np.maximum(total * (spec.priors + 1 / len(spec.classes)) // 2, _LEAST_PER_CLASS)
+    sizes = np.maximum(total * (spec.priors + 1 / len(spec.classes)) // 2, _MIN_PER_CLASS)
     step = _BATCH_VALUES // spec.dimensions
     counts = np.zeros((len(spec.outcomes), len(spec.classes)))
     for column, (each, size) in enumerate(zip(spec.classes, sizes.astype(int), strict=True)):
@@ -90,10 +92,10 @@ def false_alarm_rate(
 
 
 def kernel_rule(spec: ModelSpec) -> PointRule:
-    """The very decision that makes maps, from features to positions in `spec.outcomes`."""
+    """The decision of the kernel that makes maps, from features to positions in `spec.outcomes`."""
     from bayesmap.model.packed import Decider
 
-    decider = Decider(over_features(spec))
+    decider = Decider(in_feature_space(spec))
     ids = np.array([outcome.id for outcome in spec.outcomes], spec.label_dtype)
     order = np.argsort(ids)
 

@@ -14,7 +14,7 @@ from bayesmap.report import html
 from bayesmap.report.html import Markup, tag
 from bayesmap.report.svg import Axes, padded, shortened
 from bayesmap.report.tables import with_id
-from bayesmap.theory.densities import Mixture, MixtureDensities, over_features
+from bayesmap.theory.densities import Mixture, MixtureDensities, in_feature_space
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.line import PointRule
 from bayesmap.theory.rules import solve_weights
@@ -23,10 +23,10 @@ from bayesmap.types import Floats
 
 RuleFor = Callable[[ModelSpec], PointRule]
 _FEW_CLASSES = 10
-_MOST_MARKS = 40
-_MOST_TICKS = 13
+_MAX_LABELS = 40
+_MAX_TICKS = 13
 _REGION_OPACITY = 0.3
-_MOST_COMPARED = 40
+_MAX_COMPARED = 40
 
 
 def colours_of(spec: ModelSpec) -> dict[str, str]:
@@ -37,7 +37,7 @@ def model_sections(spec: ModelSpec, rule_for: RuleFor) -> list[Markup]:
     colours = colours_of(spec)
     numbered = len(spec.classes) > _FEW_CLASSES
     key = [(with_id(o.id, o.name) if numbered else o.name, colours[o.name]) for o in spec.outcomes]
-    # What is not a class has no curve, so its key is as pale as its region.
+    # Actions and rejections have no curve, so their legend entries are as pale as their regions.
     pale = [(name, f"{colour}{round(255 * _REGION_OPACITY):02x}") for name, colour in key]
     shades = key[: len(spec.classes)] + pale[len(spec.classes) :]
     if spec.dimensions == 1:
@@ -45,7 +45,9 @@ def model_sections(spec: ModelSpec, rule_for: RuleFor) -> list[Markup]:
         picture = _line_regions(spec, rule_for(spec))
         return [html.section("Decision regions", caption, picture, html.legend(shades))]
     spread = "" if numbered else " Shading is one standard deviation either side."
-    flattened = f" These are flat views of a model that decides on {spec.dimensions} dimensions."
+    caption = "Shading is the decision; ellipses hold 50% and 95% of each Gaussian."
+    if spec.dimensions > 2:
+        caption += f" These are flat views of a model that decides on {spec.dimensions} dimensions."
     return [
         html.section(
             "Feature profiles" if spec.projection else "Spectral profiles",
@@ -55,8 +57,7 @@ def model_sections(spec: ModelSpec, rule_for: RuleFor) -> list[Markup]:
         ),
         html.section(
             "Decision regions",
-            "Shading is the decision; ellipses hold 50% and 95% of each Gaussian."
-            + flattened * (spec.dimensions > 2),
+            caption,
             tag("div", _planes(spec, rule_for), class_="panels"),
             html.legend(shades),
         ),
@@ -70,10 +71,11 @@ def _feature_names(spec: ModelSpec) -> list[str]:
 
 
 def _profiles(spec: ModelSpec) -> Markup:
-    classes = [merged(each.components) for each in spec.classes]
+    classes = [moment_matched(each.components) for each in spec.classes]
     means = np.array([each.mean for each in classes])
     spreads = np.sqrt([each.covariance.diagonal() for each in classes])
-    spreads *= len(classes) <= _FEW_CLASSES
+    if len(classes) > _FEW_CLASSES:
+        spreads[:] = 0
     places = np.arange(spec.dimensions)
     axes = Axes(
         padded(0, places[-1], 0.05), padded((means - spreads).min(), (means + spreads).max())
@@ -88,14 +90,14 @@ def _profiles(spec: ModelSpec) -> Markup:
             )
             bands.append(tag("polygon", points=outline, fill=colour, opacity=0.16))
         lines.append(_curve(axes.points(places, mean), colour, each.name, 2))
-    step = 1 if spec.dimensions <= _MOST_TICKS else math.ceil(spec.dimensions / 10)
+    step = 1 if spec.dimensions <= _MAX_TICKS else math.ceil(spec.dimensions / 10)
     named = list(enumerate(_feature_names(spec)))[::step]
     ticks = [(place, shortened(name, 110 // len(named))) for place, name in named]
     return axes.draw("Class profiles", ("", "value"), bands, lines, ticks=ticks)
 
 
 def _curve(points: str, colour: str, name: str, width: float) -> list[Markup]:
-    """A faint dark casing keeps a white or yellow class visible."""
+    """A line with a faint dark outline, which keeps a white or yellow class visible."""
     shape = {"points": points, "fill": "none", "stroke_linejoin": "round"}
     return [
         tag("polyline", **shape, stroke="#0003", stroke_width=width + 1),
@@ -103,9 +105,9 @@ def _curve(points: str, colour: str, name: str, width: float) -> list[Markup]:
     ]
 
 
-def _extent(spec: ModelSpec, feature: int, reach: float) -> tuple[float, float]:
+def _extent(spec: ModelSpec, feature: int, deviations: float) -> tuple[float, float]:
     ends = [
-        each.mean[feature] + side * reach * math.sqrt(each.covariance[feature, feature])
+        each.mean[feature] + side * deviations * math.sqrt(each.covariance[feature, feature])
         for each in spec.gaussians
         for side in (-1, 1)
     ]
@@ -115,7 +117,7 @@ def _extent(spec: ModelSpec, feature: int, reach: float) -> tuple[float, float]:
 def _regions(spec: ModelSpec, rule: PointRule, axes: Axes) -> Markup:
     """The decision at every point of the plotting area."""
     columns, rows = 2 * axes.box["width"], 2 * axes.box["height"] if spec.dimensions == 2 else 1
-    grid = np.meshgrid(np.linspace(*axes.across, columns), np.linspace(*axes.up, rows)[::-1])
+    grid = np.meshgrid(np.linspace(*axes.x_range, columns), np.linspace(*axes.y_range, rows)[::-1])
     chosen = rule(np.reshape(grid, (2, -1))[: spec.dimensions]).reshape(rows, columns)
     colours = np.array([rgb(each.color) for each in colored(spec.outcomes)], np.uint8)
     href = html.png(colours[chosen])
@@ -123,14 +125,14 @@ def _regions(spec: ModelSpec, rule: PointRule, axes: Axes) -> Markup:
 
 
 def _line_regions(spec: ModelSpec, rule: PointRule) -> Markup:
-    across = _extent(spec, 0, 3.5)
+    x_range = _extent(spec, 0, 3.5)
     steps = np.linspace(-4, 4, 81)
     curves = []
     for each in spec.classes:
         near = [part.gaussian.mean + steps * part.gaussian.factor[0] for part in each.components]
-        xs = np.unique(np.clip(near, *across))
+        xs = np.unique(np.clip(near, *x_range))
         curves.append((xs, each.prior * np.exp(MixtureDensities([each.components])(xs[None])[0])))
-    axes = Axes(across, (0, 1.06 * max(ys.max() for _, ys in curves)))
+    axes = Axes(x_range, (0, 1.06 * max(ys.max() for _, ys in curves)))
     drawn = zip(spec.classes, curves, colours_of(spec).values(), strict=False)
     lines = [_curve(axes.points(*curve), colour, each.name, 2.2) for each, curve, colour in drawn]
     labels = (_feature_names(spec)[0], "prior × density")
@@ -143,10 +145,10 @@ def _planes(spec: ModelSpec, rule_for: RuleFor) -> Iterator[Markup]:
         yield _plane(spec, rule_for, (names[0], names[1]), "", (920, 520))
         return
     first, second = best_two_features(spec)
-    pair = seen_through(spec, np.eye(spec.dimensions)[[first, second]])
+    pair = projected_model(spec, np.eye(spec.dimensions)[[first, second]])
     caption = f"The two {'features' if spec.projection else 'bands'} that separate best"
     yield _plane(pair, rule_for, (names[first], names[second]), caption)
-    fisher = seen_through(spec, discriminant_plane(spec))
+    fisher = projected_model(spec, discriminant_plane(spec))
     caption = "Fisher's two best combinations of them all"
     yield _plane(fisher, rule_for, ("discriminant 1", "discriminant 2"), caption)
 
@@ -159,27 +161,27 @@ def _plane(
     size: tuple[int, int] = (450, 420),
 ) -> Markup:
     axes = Axes(_extent(spec, 0, 3), _extent(spec, 1, 3), *size)
-    rings = [
-        _curve(axes.points(*_ring(part.gaussian, share)), colour, each.name, width)
+    ellipses = [
+        _curve(axes.points(*_ellipse(part.gaussian, share)), colour, each.name, width)
         for each, colour in zip(spec.classes, colours_of(spec).values(), strict=False)
         for part in each.components
         for share, width in ((0.5, 1.8), (0.95, 1.0))
     ]
-    marks = _marks(spec, axes) if len(spec.classes) <= _MOST_MARKS else None
+    marks = _class_labels(spec, axes) if len(spec.classes) <= _MAX_LABELS else None
     picture = axes.draw(
-        "Decision regions", labels, _regions(spec, rule_for(spec), axes), rings, marks
+        "Decision regions", labels, _regions(spec, rule_for(spec), axes), ellipses, marks
     )
     return tag("figure", picture, tag("figcaption", caption) if caption else None)
 
 
-def _ring(gaussian: Gaussian, share: float) -> Floats:
+def _ellipse(gaussian: Gaussian, share: float) -> Floats:
     ellipse, angles = gaussian.ellipsoid(share), np.linspace(0, 2 * np.pi, 49)
     circle = np.array([np.cos(angles), np.sin(angles)])
     return ellipse.centre[:, None] + ellipse.axes * ellipse.radii @ circle
 
 
-def _marks(spec: ModelSpec, axes: Axes) -> Iterator[Markup]:
-    """Names, or ids where classes are many. One that would cover another is left to the legend."""
+def _class_labels(spec: ModelSpec, axes: Axes) -> Iterator[Markup]:
+    """Each class's name, or id if there are many, at its mean. Overlapping ones are left out."""
     taken: list[tuple[float, float, float]] = []
     for each in spec.classes:
         text = str(each.id) if len(spec.classes) > _FEW_CLASSES else shortened(each.name, 16)
@@ -193,7 +195,7 @@ def _marks(spec: ModelSpec, axes: Axes) -> Iterator[Markup]:
                 break
 
 
-def merged(mixture: Mixture) -> Gaussian:
+def moment_matched(mixture: Mixture) -> Gaussian:
     """The one Gaussian with a mixture's mean and covariance."""
     if len(mixture) == 1:
         return mixture[0].gaussian
@@ -206,8 +208,8 @@ def merged(mixture: Mixture) -> Gaussian:
 
 
 def _moments(spec: ModelSpec) -> tuple[Floats, Floats]:
-    likeliest = np.argsort(-spec.priors, kind="stable")[:_MOST_COMPARED]
-    classes = [merged(spec.classes[index].components) for index in likeliest]
+    likeliest = np.argsort(-spec.priors, kind="stable")[:_MAX_COMPARED]
+    classes = [moment_matched(spec.classes[index].components) for index in likeliest]
     return np.array([c.mean for c in classes]), np.array([c.covariance for c in classes])
 
 
@@ -231,7 +233,7 @@ def discriminant_plane(spec: ModelSpec) -> Floats:
     return np.linalg.svd((means - means.mean(0)) @ whitening.T)[2][:2] @ whitening
 
 
-def seen_through(spec: ModelSpec, matrix: Floats) -> ModelSpec:
+def projected_model(spec: ModelSpec, matrix: Floats) -> ModelSpec:
     """The same classes and rule if only the features `matrix @ x` were known."""
     classes = [
         replace(
@@ -243,5 +245,5 @@ def seen_through(spec: ModelSpec, matrix: Floats) -> ModelSpec:
         )
         for each in spec.classes
     ]
-    view = over_features(spec, classes)
+    view = in_feature_space(spec, classes)
     return solve_weights(replace(view, decision=replace(view.decision, log_weights=None)))

@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bayesmap.inspection.plots import RuleFor, colours_of, model_sections
+from bayesmap.names import plural
 from bayesmap.report import html
-from bayesmap.report.tables import Headline, Listing, number, percent, rate, spoken
+from bayesmap.report.tables import Headline, TextTable, class_phrase, number, percent, small_percent
 
 if TYPE_CHECKING:
     from bayesmap.inspection.result import Inspection
 
-_MOST_PAIRS = 30
-_MOST_MISTAKES = 12
+_MAX_PAIRS = 30
+_MAX_MISTAKES = 12
 _RULES = {
     "min-error": "minimum error",
     "min-risk": "minimum risk",
     "neyman-pearson": "Neyman-Pearson",
     "minimax": "minimax",
 }
-_LIMITS = (
+_CAVEAT = (
     "These figures assume that pixels follow the model exactly. A real scene has mixed pixels and "
     "cover that was never trained, so expect more error there, and measure it on reference data."
 )
@@ -29,10 +30,10 @@ _LIMITS = (
 
 def summary(result: Inspection) -> str:
     spec = result.spec
-    counts = [(len(spec.classes), "class", "es"), (len(spec.inputs.used), "band", "s")]
+    counts = [plural(len(spec.classes), "class", "classes"), plural(len(spec.inputs.used), "band")]
     if spec.projection:
-        counts.append((spec.dimensions, "feature", "s"))
-    sizes = ", ".join(f"{count} {word}{ending * (count != 1)}" for count, word, ending in counts)
+        counts.append(plural(spec.dimensions, "feature"))
+    sizes = ", ".join(counts)
     method = "by formula"
     if result.samples:
         method = f"from {result.samples:,} simulated pixels"
@@ -45,18 +46,18 @@ def headlines(result: Inspection) -> list[Headline]:
     def figure(label: str, name: str, remark: str, is_share: bool = True) -> Headline:
         value, error = getattr(result, name), result.standard_errors[name]
         if error:
-            shown = rate(error) if is_share else number(error, ".2g")
+            shown = small_percent(error) if is_share else number(error, ".2g")
             remark += f" (standard error {shown})"
-        return Headline(label, rate(value) if is_share else number(value, ".4g"), remark)
+        return Headline(label, small_percent(value) if is_share else number(value, ".4g"), remark)
 
     lines = [figure("Expected error", "expected_error", "of pixels get a wrong class")]
     if decision.losses:
         lines.append(figure("Expected risk", "expected_risk", "mean loss per pixel", False))
     if decision.rule == "neyman-pearson":
-        taken = f"of the background is taken for {spoken(str(decision.target))}"
+        taken = f"of the background is taken for {class_phrase(str(decision.target))}"
         lines.append(figure("False alarms", "false_alarm_rate", taken))
         lines.append(
-            figure("Misses", "miss_rate", f"of {spoken(str(decision.target))} is not found")
+            figure("Misses", "miss_rate", f"of {class_phrase(str(decision.target))} is not found")
         )
     elif decision.losses:
         lines.append(figure("Worst risk", "worst_risk", "under the worst priors", False))
@@ -65,16 +66,16 @@ def headlines(result: Inspection) -> list[Headline]:
     if decision.rejects:
         lines.append(figure("Rejected", "rejected_share", "of pixels get no class"))
     if decision.rule == "min-error":
-        remark = f"by Chernoff; {rate(result.error_bound)} by Bhattacharyya"
-        lines.append(Headline("Upper bound", rate(result.chernoff_bound), remark))
+        remark = f"by Chernoff; {small_percent(result.error_bound)} by Bhattacharyya"
+        lines.append(Headline("Upper bound", small_percent(result.chernoff_bound), remark))
     return lines
 
 
 def mistakes(result: Inspection) -> list[str]:
     """Sentences that name the classes that will be confused."""
-    shown = result.confused[:_MOST_MISTAKES]
+    shown = result.confused[:_MAX_MISTAKES]
     lines = [
-        f"{percent(m.rate)} of {spoken(m.truth)} will be taken for {spoken(m.decided)}."
+        f"{percent(m.rate)} of {class_phrase(m.truth)} will be taken for {class_phrase(m.decided)}."
         for m in shown
     ]
     if more := len(result.confused) - len(shown):
@@ -82,7 +83,7 @@ def mistakes(result: Inspection) -> list[str]:
     return lines or ["No class will be taken for another in as much as 1% of its pixels."]
 
 
-def classes(result: Inspection) -> Listing:
+def classes(result: Inspection) -> TextTable:
     spec = result.spec
     risk_form = ",.4f" if spec.loss_matrix.max() >= 0.1 else ".3g"
     columns = {
@@ -100,12 +101,12 @@ def classes(result: Inspection) -> Listing:
         del columns["Risk"]
     padded = (cells + [""] * (len(spec.outcomes) - len(cells)) for cells in columns.values())
     caption = "A class's error is the share of its own pixels that get another class."
-    return Listing("Classes", list(columns), list(zip(*padded, strict=True)), caption)
+    return TextTable("Classes", list(columns), list(zip(*padded, strict=True)), caption)
 
 
-def confusion(result: Inspection) -> Listing:
+def confusion(result: Inspection) -> TextTable:
     rows = zip(result.spec.outcomes, result.confusion, strict=True)
-    return Listing(
+    return TextTable(
         "Expected confusion",
         ["Decided \\ True", *(each.name for each in result.spec.classes)],
         [[outcome.name, *(f"{100 * chance:.1f}" for chance in row)] for outcome, row in rows],
@@ -113,9 +114,9 @@ def confusion(result: Inspection) -> Listing:
     )
 
 
-def losses(result: Inspection) -> Listing:
+def losses(result: Inspection) -> TextTable:
     rows = zip(result.spec.choices, result.spec.loss_matrix, strict=True)
-    return Listing(
+    return TextTable(
         "Losses",
         ["Decided \\ True", *(each.name for each in result.spec.classes)],
         [[choice.name, *map(number, row)] for choice, row in rows],
@@ -123,8 +124,8 @@ def losses(result: Inspection) -> Listing:
     )
 
 
-def pairs(result: Inspection) -> Listing:
-    closest = heapq.nsmallest(_MOST_PAIRS, result.pairs, key=lambda pair: pair.bhattacharyya)
+def pairs(result: Inspection) -> TextTable:
+    closest = heapq.nsmallest(_MAX_PAIRS, result.pairs, key=lambda pair: pair.bhattacharyya)
     rows = [
         [
             *pair.classes,
@@ -139,14 +140,14 @@ def pairs(result: Inspection) -> Listing:
     which = "Closest pairs first."
     if len(closest) < len(result.pairs):
         which = f"The {len(closest)} closest of {len(result.pairs):,} pairs."
-    return Listing(
+    return TextTable(
         "Separability",
         ["Class", "Against", "Surface", "B", "JM", "TD", "B bound", "Chernoff bound"],
         rows,
         f"{which} B is the Bhattacharyya distance. Jeffries-Matusita distance (JM) and transformed "
         "divergence (TD) run from 0 to 2; above 1.9 is good. The bounds cap the share of all "
         "pixels that minimum error swaps within the pair.",
-        text=3,
+        text_columns=3,
     )
 
 
@@ -167,5 +168,5 @@ def inspection_page(result: Inspection, name: str, notes: Sequence[str], rule_fo
         html.matrix(confusion(result), colours, result.confusion),
         html.matrix(losses(result), colours, costs) if spec.decision.losses else None,
         html.table(pairs(result), colours) if result.pairs else None,
-        html.bullets("Notes", [_LIMITS, *notes]),
+        html.bullets("Notes", [_CAVEAT, *notes]),
     )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from bayesmap.inspection.separability import Separation
-from bayesmap.report.display import Displayed
+from bayesmap.report.display import Displayed, plain
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
 
@@ -91,7 +91,7 @@ class Inspection(Displayed):
             ],
             "outcomes": [{"id": o.id, "name": o.name, "share": share} for o, share in outcomes],
             "confusion": self.confusion.tolist(),
-            "confused": [asdict(mistake) for mistake in self.confused],
-            "pairs": [vars(pair) | {"classes": list(pair.classes)} for pair in self.pairs],
+            "confused": plain(self.confused),
+            "pairs": plain(self.pairs),
             "notes": list(self.notes),
         }

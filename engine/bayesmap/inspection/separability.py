@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmap.theory.spec import ModelSpec
-from bayesmap.theory.surfaces import Contrast, log_odds, surface_kind
+from bayesmap.theory.surfaces import WhitenedPairs, log_odds, surface_kind
 from bayesmap.types import Floats
 
 
@@ -23,7 +23,7 @@ class Separation:
     transformed_divergence: float | None
     """From 0 to 2; a mixture has no formula for it."""
     error_bound: float
-    """Bhattacharyya's bound on the share of all pixels that minimum error swaps between them."""
+    """Bhattacharyya's bound on the share of all pixels that min-error confuses between the two."""
     chernoff_bound: float
     """The same bound at its best exponent, so never larger."""
     surface: str
@@ -38,10 +38,12 @@ def bhattacharyya_distances(means: Floats, covariances: Floats) -> Floats:
     first, second = np.triu_indices(means.shape[-2], 1)
     gaps = means[..., first, :] - means[..., second, :]
     blends = (covariances[..., first, :, :] + covariances[..., second, :, :]) / 2
-    apart = (gaps * np.linalg.solve(blends, gaps[..., None])[..., 0]).sum(-1) / 8
-    volumes = np.linalg.slogdet(covariances)[1]
-    unlike = np.linalg.slogdet(blends)[1] / 2 - (volumes[..., first] + volumes[..., second]) / 4
-    return np.maximum(apart + unlike, 0)
+    mean_term = (gaps * np.linalg.solve(blends, gaps[..., None])[..., 0]).sum(-1) / 8
+    log_dets = np.linalg.slogdet(covariances)[1]
+    shape_term = (
+        np.linalg.slogdet(blends)[1] / 2 - (log_dets[..., first] + log_dets[..., second]) / 4
+    )
+    return np.maximum(mean_term + shape_term, 0)
 
 
 def jeffries_matusita(bhattacharyya: ArrayLike) -> Floats:
@@ -61,14 +63,14 @@ def _against_later_classes(spec: ModelSpec, first: int) -> Iterator[Separation]:
     sizes = [len(other.components) for other in others]
     starts = np.cumsum([0, *sizes[:-1]])
     gaussians = [part.gaussian for part in parts]
-    contrasts = [Contrast.between(part.gaussian, gaussians) for part in one.components]
+    whitened = [WhitenedPairs.between(part.gaussian, gaussians) for part in one.components]
     own_weights = np.log([part.weight for part in one.components])[:, None]
     their_weights = np.log([part.weight for part in parts])
 
     def log_overlap(power: Floats) -> Floats:
-        """ln of the integral of one^s × other^(1-s); a power of a sum is under the powers' sum."""
+        """ln of the integral of one^s × other^(1-s); for mixtures, an upper bound on it."""
         s = np.repeat(power, sizes)
-        terms = s * own_weights + (1 - s) * their_weights - [c.chernoff(s) for c in contrasts]
+        terms = s * own_weights + (1 - s) * their_weights - [c.chernoff(s) for c in whitened]
         return np.minimum(np.logaddexp.reduceat(np.logaddexp.reduce(terms), starts), 0)
 
     prior, priors = spec.priors[first], spec.priors[first + 1 :]
@@ -76,15 +78,15 @@ def _against_later_classes(spec: ModelSpec, first: int) -> Iterator[Separation]:
     tilt = np.where(np.isfinite(odds), odds, 0)
     distances = 0 - log_overlap(np.full(len(others), 0.5))
     bounds = np.sqrt(prior * priors) * np.exp(-distances)
-    best = _least_on_unit_interval(lambda s: s * tilt + log_overlap(s), len(others))
+    best = _minimise_on_unit_interval(lambda s: s * tilt + log_overlap(s), len(others))
     chernoff = np.minimum(priors * np.exp(best), bounds)
-    matusita, divergences = jeffries_matusita(distances), contrasts[0].divergence()
+    matusita, divergences = jeffries_matusita(distances), whitened[0].divergence()
 
     for index, (other, row) in enumerate(zip(others, starts, strict=True)):
         divergence, kind = None, "mixture"
         if len(one.components) == len(other.components) == 1:
             divergence = float(-2 * np.expm1(-divergences[row] / 8))
-            kind = surface_kind(contrasts[0].shifts[row], contrasts[0].variances[row], odds[index])
+            kind = surface_kind(whitened[0].shifts[row], whitened[0].variances[row], odds[index])
         yield Separation(
             (one.name, other.name),
             float(distances[index]),
@@ -96,7 +98,7 @@ def _against_later_classes(spec: ModelSpec, first: int) -> Iterator[Separation]:
         )
 
 
-def _least_on_unit_interval(function: Callable[[Floats], Floats], count: int) -> Floats:
+def _minimise_on_unit_interval(function: Callable[[Floats], Floats], count: int) -> Floats:
     """The minima of `count` convex functions, by ternary search on all of them at once."""
     low, high = np.zeros(count), np.ones(count)
     for _ in range(40):

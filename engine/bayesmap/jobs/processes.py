@@ -1,8 +1,11 @@
 """Helper processes for a job of many small scenes.
 
-Such a scene spends most of its time opening and closing files under Python's lock, so threads alone
-stop helping at two. A helper obeys no signal: it cleans up and ends when its input is closed, which
-happens however its parent ends. multiprocessing would run the caller's script again in each one.
+Such a scene spends most of its time opening and closing files under the GIL, so threads alone stop
+helping at two. A helper ignores signals: it removes its drafts and ends when its input is closed,
+which happens however its parent ends.
+
+multiprocessing would run the caller's script again in each helper. loky leaves two tracker
+processes running, leaks semaphores when killed, and cannot start in a daemonic process.
 """
 
 from __future__ import annotations
@@ -42,10 +45,11 @@ def with_helpers(work: Callable[[Any], Any], count: int) -> Iterator[Callable[[A
     with contextlib.ExitStack() as started:
         # Inside a program such as QGIS, the executable is that program.
         is_python = Path(sys.executable or "").name.lower().startswith("python")
-        with contextlib.suppress(OSError):  # no more processes are allowed
-            for _ in range(count if is_python else 0):
-                idle.put(helper := _Helper(work))
-                started.callback(helper.close)
+        if is_python:
+            with contextlib.suppress(OSError):  # no more processes are allowed
+                for _ in range(count):
+                    idle.put(helper := _Helper(work))
+                    started.callback(helper.close)
         yield call
 
 
@@ -53,7 +57,7 @@ def stop_helpers() -> None:
     """For a process about to exit: wait until its helpers have removed their drafts."""
     helpers = list(_running)
     for helper in helpers:
-        helper.dismiss()
+        helper.close_input()
     for helper in helpers:
         helper.process.wait(_STOP_SECONDS)
 
@@ -72,18 +76,18 @@ class _Helper:
 
     def __call__(self, item: Any) -> Any:
         for message in (*self._unsent, item):
-            # Twice, so that the thread that watches the pipe need not import anything.
+            # Pickled twice, so that the thread that watches the pipe need not import anything.
             pickle.dump(pickle.dumps(message), self.process.stdin)
         self._unsent = []
         self.process.stdin.flush()
         return pickle.load(self.process.stdout)
 
-    def dismiss(self) -> None:
+    def close_input(self) -> None:
         with contextlib.suppress(OSError):
             self.process.stdin.close()
 
     def close(self) -> None:
-        self.dismiss()
+        self.close_input()
         self.process.wait()
         self.process.stdout.close()
         _running.discard(self)
@@ -103,7 +107,7 @@ def _serve() -> None:
             pickle.dump(work(pickle.loads(messages.get())), results)
             results.flush()
     finally:
-        _leave()  # the parent does the item itself, and reports any error
+        _clean_up_and_exit()  # the parent does the item itself, and reports any error
 
 
 def _receive(messages: SimpleQueue[bytes]) -> None:
@@ -111,10 +115,10 @@ def _receive(messages: SimpleQueue[bytes]) -> None:
         while True:
             messages.put(pickle.load(sys.stdin.buffer))
     finally:
-        _leave()
+        _clean_up_and_exit()
 
 
-def _leave() -> None:
+def _clean_up_and_exit() -> None:
     abandon_drafts()
     os._exit(0)
 

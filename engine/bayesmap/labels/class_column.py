@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesmap.errors import InputError
 from bayesmap.legend import MAX_CLASSES, check_class_count, check_id
-from bayesmap.names import fold
+from bayesmap.names import fold, listing
 from bayesmap.vectors.table import MISSING, Table, column_key, tidy
 
 UNLABELLED = -1
@@ -42,6 +42,8 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
+    """The classes found in a table, and the class of each row."""
+
     classes: tuple[Label, ...]
     codes: NDArray[np.int64]
     """For each row, its position in `classes`, or UNLABELLED."""
@@ -51,43 +53,46 @@ class Labelling:
 
 
 @dataclass(frozen=True, eq=False)
-class _Categories:
-    """The distinct values of a column: all whole numbers or all names."""
+class _Column:
+    """A column's distinct values, all whole numbers or all names, and each row's index in them."""
 
     field: str
     values: list[Any]
     codes: NDArray[np.int64]
     respelled: tuple[str, ...] = ()
+    """The names that the column spells in more than one way."""
 
     @property
     def are_ids(self) -> bool:
         return isinstance(self.values[0], int)
 
     @property
-    def repeat(self) -> bool:
+    def has_repeats(self) -> bool:
         return 1 < len(self.values) < int((self.codes != UNLABELLED).sum())
 
 
 def label_rows(table: Table, field: str | None = None) -> Labelling:
     """Label each row from `field`, or else from the one plausible column."""
-    chosen = _chosen(table, table.column(field)) if field else _only_plausible(table)
-    partner = _partner(table, chosen)
-    mates = _mates(chosen, partner) or {} if partner else {}
-    pairs = [(value, mates.get(code)) for code, value in enumerate(chosen.values)]
+    chosen = _chosen_column(table, table.column(field)) if field else _guess_class_column(table)
+    paired = _paired_column(table, chosen)
+    paired_values = (_one_to_one(chosen, paired) if paired else None) or {}
+    pairs = [(value, paired_values.get(code)) for code, value in enumerate(chosen.values)]
     classes = tuple(Label(*(pair if chosen.are_ids else pair[::-1])) for pair in pairs)
     for label in classes:
         check_id(label.id, f"Column '{chosen.field}' of {table.name}")
-    fields = (chosen.field, partner.field) if partner else (chosen.field,)
-    notes = [f"Took the classes from column '{chosen.field}'."] * (field is None)
-    if not partner and (clash := _near_partner(table, chosen)):
-        notes.append(clash)
-    if respelled := [*chosen.respelled, *(partner.respelled if partner else ())]:
+    fields = (chosen.field, paired.field) if paired else (chosen.field,)
+    notes = []
+    if field is None:
+        notes.append(f"Took the classes from column '{chosen.field}'.")
+    if not paired and (note := _nearly_paired_note(table, chosen)):
+        notes.append(note)
+    if respelled := [*chosen.respelled, *(paired.respelled if paired else ())]:
         notes.append(f"Joined other spellings of: {', '.join(respelled)}.")
     return Labelling(classes, chosen.codes, fields, tuple(notes))
 
 
-def _chosen(table: Table, field: str) -> _Categories:
-    if (categories := _categories(table, field, is_chosen=True)) is None:
+def _chosen_column(table: Table, field: str) -> _Column:
+    if (categories := _read_column(table, field, is_chosen=True)) is None:
         raise InputError(
             f"Column '{field}' of {table.name} is empty or holds fractions. "
             "Name a column of class names or whole numbers with --field."
@@ -96,7 +101,8 @@ def _chosen(table: Table, field: str) -> _Categories:
     return categories
 
 
-def _categories(table: Table, field: str, is_chosen: bool = False) -> _Categories | None:
+def _read_column(table: Table, field: str, is_chosen: bool = False) -> _Column | None:
+    """A column as classes, or None if it is empty or holds fractions."""
     cells = table.columns[field].tolist()
     counts = Counter(cell for cell in cells if cell == cell)
     texts = {cell: tidy(str(cell)) for cell in counts}
@@ -120,12 +126,12 @@ def _categories(table: Table, field: str, is_chosen: bool = False) -> _Categorie
     codes = np.array([position.get(keys.get(cell), UNLABELLED) for cell in cells], np.int64)
     values = [spellings[key][0] if spellings else key for key in position]
     respelled = tuple(names[0] for names in spellings.values() if len(set(names)) > 1)
-    return _Categories(field, values, codes, respelled)
+    return _Column(field, values, codes, respelled)
 
 
-def _candidates(table: Table, pattern: re.Pattern[str] | None = None) -> list[_Categories]:
+def _candidates(table: Table, pattern: re.Pattern[str] | None = None) -> list[_Column]:
     found = (
-        _categories(table, field)
+        _read_column(table, field)
         for field in table.columns
         if (key := column_key(field)) not in _KML_COLUMNS
         and not _ROW_COLUMN.fullmatch(key)
@@ -134,16 +140,16 @@ def _candidates(table: Table, pattern: re.Pattern[str] | None = None) -> list[_C
     return [each for each in found if each and len(each.values) <= MAX_CLASSES]
 
 
-def _only_plausible(table: Table) -> _Categories:
-    """A column named like `class` beats one whose values repeat, which beats any other."""
+def _guess_class_column(table: Table) -> _Column:
+    """Prefers a column named like `class`, then one whose values repeat, then any other."""
     plausible = _candidates(table, _CLASS_COLUMN)
     if not plausible:
         every = _candidates(table)
         if table.lines is not None:  # In a table of samples, whole numbers are mostly bands.
             every = [each for each in every if not each.are_ids] or every
         varied = [each for each in every if len(each.values) > 1]
-        plausible = [each for each in every if each.repeat] or varied or every
-    if len(plausible) == 2 and _mates(*sorted(plausible, key=lambda each: each.are_ids)):
+        plausible = [each for each in every if each.has_repeats] or varied or every
+    if len(plausible) == 2 and _one_to_one(*sorted(plausible, key=lambda each: each.are_ids)):
         return min(plausible, key=lambda each: each.are_ids)
     if len(plausible) == 1:
         return plausible[0]
@@ -152,34 +158,34 @@ def _only_plausible(table: Table) -> _Categories:
             f"{table.name} has no column of class names or whole-number ids (with at most "
             f"{MAX_CLASSES} classes). Add one, such as 'class'."
         )
-    listed = ", ".join(f"{each.field} ({len(each.values)} values)" for each in plausible[:20])
+    listed = listing((f"{each.field} ({len(each.values)} values)" for each in plausible), 20)
     raise InputError(
-        f"Several columns of {table.name} could hold the class: {listed}"
-        f"{', ...' * (len(plausible) > 20)}. Choose one with --field.",
+        f"Several columns of {table.name} could hold the class: {listed}. Choose one with --field.",
         ("field",),
     )
 
 
-def _partner(table: Table, chosen: _Categories) -> _Categories | None:
+def _paired_column(table: Table, chosen: _Column) -> _Column | None:
     """The column of names that goes with these ids, or of ids that goes with these names."""
     likely = _NAME_COLUMN if chosen.are_ids else _ID_COLUMN
-    # With a row per class every column pairs, and so may a band, so the name has to fit too.
-    any_name = chosen.repeat and (chosen.are_ids or table.lines is None)
-    partners = [
+    # Any column pairs by chance if each class has one row, and so may a band of a table of
+    # samples. In those cases the column's name must also look right.
+    any_name = chosen.has_repeats and (chosen.are_ids or table.lines is None)
+    matching = [
         each
         for each in _candidates(table, None if any_name else likely)
-        if _mates(chosen, each) and not str(each.values[0]).startswith("#")
+        if _one_to_one(chosen, each) and not str(each.values[0]).startswith("#")
     ]
 
-    def preference(each: _Categories) -> tuple[bool, bool]:
+    def preference(each: _Column) -> tuple[bool, bool]:
         key = column_key(each.field)
         return bool(_CLASS_COLUMN.fullmatch(key)), bool(likely.fullmatch(key))
 
-    return max(partners, key=preference, default=None)
+    return max(matching, key=preference, default=None)
 
 
-def _near_partner(table: Table, chosen: _Categories) -> str | None:
-    """A note on a column that would pair but for a few rows, which may be mislabelled."""
+def _nearly_paired_note(table: Table, chosen: _Column) -> str | None:
+    """A note if a column pairs with the chosen one in all but a few, perhaps mislabelled, rows."""
     for other in _candidates(table, _NAME_COLUMN if chosen.are_ids else _ID_COLUMN):
         if other.are_ids == chosen.are_ids or len(other.values) != len(chosen.values):
             continue
@@ -195,13 +201,13 @@ def _near_partner(table: Table, chosen: _Categories) -> str | None:
     return None
 
 
-def _mates(first: _Categories, second: _Categories) -> dict[int, Any] | None:
+def _one_to_one(first: _Column, second: _Column) -> dict[int, Any] | None:
     """The second column's value for each code of the first, if the two pair one to one."""
     if first.are_ids == second.are_ids or (second.are_ids and second.values[0] < 0):
         return None
     both = (first.codes != UNLABELLED) & (second.codes != UNLABELLED)
     pairs = set(zip(first.codes[both].tolist(), second.codes[both].tolist(), strict=True))
-    is_function = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-    if not is_function or 2 * len(pairs) <= len(first.values):
+    is_one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
+    if not is_one_to_one or 2 * len(pairs) <= len(first.values):
         return None
-    return {code: second.values[mate] for code, mate in pairs}
+    return {code: second.values[other] for code, other in pairs}

@@ -17,7 +17,7 @@ from bayesmap.types import Floats
 from bayesmap.vectors.table import Table, column_key, read_table
 
 _GROUP_COLUMNS = ("polygon", "polygon_id", "group", "group_id", "origin_fid")
-_BOOKKEEPING = re.compile(
+_NOT_A_BAND = re.compile(
     r"(ogc|origin)?fid|(object|point|pixel|sample|polygon|group|class)?id|(system:)?index|"
     r"unnamed:?\d+|polygon|group|row|col|column|lat|latitude|lon|long|lng|longitude|"
     r"easting|northing|pointx|pointy|stratum|weight|random"
@@ -58,12 +58,12 @@ def read_samples(
             "its rows are points, give the scene too."
         )
     pixels = np.array([table.numbers(name) for name in names])
-    labelled, whole = labelling.codes != UNLABELLED, np.isfinite(pixels).all(axis=0)
-    for skipped, reason in ((~labelled, "no class"), (labelled & ~whole, "an empty band")):
+    labelled, complete = labelling.codes != UNLABELLED, np.isfinite(pixels).all(axis=0)
+    for skipped, reason in ((~labelled, "no class"), (labelled & ~complete, "an empty band")):
         if skipped.any():
             first = table.place(int(skipped.argmax()))
             notes.append(f"Skipped {skipped.sum():,} row(s) with {reason}, the first at {first}.")
-    kept = labelled & whole
+    kept = labelled & complete
     for code in np.setdiff1d(labelling.codes[labelled], labelling.codes[kept]):
         gaps = (~np.isfinite(pixels[:, labelling.codes == code])).sum(axis=1)
         raise InputError(
@@ -86,7 +86,7 @@ def band_columns(table: Table, class_fields: Sequence[str]) -> list[str]:
         name
         for name in table.columns
         if name not in class_fields
-        and not _BOOKKEEPING.fullmatch(column_key(name))
+        and not _NOT_A_BAND.fullmatch(column_key(name))
         and table.is_numeric(name)
     ]
     # Beside other columns, x and y are coordinates; alone, they are the features of a toy example.

@@ -1,4 +1,4 @@
-"""HTML and SVG in which any plain string is text, and the parts that every page is built from."""
+"""An HTML and SVG writer that escapes plain strings, and the parts that reports are built from."""
 
 from __future__ import annotations
 
@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from bayesmap.report.tables import Headline, Listing
+from bayesmap.report.tables import Headline, TextTable
 from bayesmap.version import __version__
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_VOID = ("meta", "img")
-_MOST_MATRIX_COLUMNS = 60
-_MOST_LEVEL_HEADINGS = 70
-"""Characters of class names that fit across a matrix before it is set tight."""
+_VOID_ELEMENTS = ("meta", "img", "br")
+_MAX_MATRIX_COLUMNS = 60
+_MAX_HEADING_CHARACTERS = 70
+"""A matrix whose column headings total more than this gets the compact style."""
 
 
 class Markup(str):
@@ -28,14 +27,17 @@ class Markup(str):
 
 
 def tag(name: str, /, *children: Any, **attributes: Any) -> Markup:
-    """Children may be nested iterables, and None is left out. `class_` is class, `a_b` is a-b."""
+    """An element. Children may be nested iterables, and None is left out.
+
+    The keyword `class_` gives the attribute class, and `a_b` gives a-b.
+    """
     pairs = (
         f' {key.rstrip("_").replace("_", "-")}="{escape(_text(value))}"'
         for key, value in attributes.items()
         if value is not None
     )
     opening = f"<{name}{''.join(pairs)}>"
-    return Markup(opening if name in _VOID else f"{opening}{_joined(children)}</{name}>")
+    return Markup(opening if name in _VOID_ELEMENTS else f"{opening}{_joined(children)}</{name}>")
 
 
 def _text(value: Any) -> str:
@@ -49,7 +51,7 @@ def _joined(child: Any) -> str:
 
 
 def page(title: str, subject: str, summary: str, *sections: Any) -> str:
-    """A whole document, which may load nothing and run nothing."""
+    """A complete HTML document, whose security policy forbids scripts and outside resources."""
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -99,16 +101,18 @@ def legend(entries: Iterable[tuple[str, str]]) -> Markup:
 
 def png(pixels: NDArray[np.uint8]) -> str:
     """A data URL for (h, w, 3 or 4) pixels."""
+    from PIL import Image  # loading a model imports this module, and must stay quick
+
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG")
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def table(listing: Listing, colours: dict[str, str]) -> Markup:
-    """A listing as a section. Text cells that name a class get its colour."""
+def table(contents: TextTable, colours: dict[str, str]) -> Markup:
+    """A section with a table. Text cells that name a class get a swatch of its colour."""
 
     def cell(kind: str, column: int, text: str) -> Markup:
-        if column >= listing.text:
+        if column >= contents.text_columns:
             return tag(kind, text)
         colour = colours.get(text) if kind == "td" else None
         return tag(kind, swatch(colour), tag("bdi", text), class_="text")
@@ -116,15 +120,15 @@ def table(listing: Listing, colours: dict[str, str]) -> Markup:
     def row(kind: str, cells: Sequence[str]) -> Markup:
         return tag("tr", (cell(kind, column, text) for column, text in enumerate(cells)))
 
-    body = tag("tbody", (row("td", cells) for cells in listing.rows))
-    grid = tag("table", tag("thead", row("th", listing.headings)), body)
-    return section(listing.title, listing.caption, tag("div", grid, class_="scroll"))
+    body = tag("tbody", (row("td", cells) for cells in contents.rows))
+    grid = tag("table", tag("thead", row("th", contents.headings)), body)
+    return section(contents.title, contents.caption, tag("div", grid, class_="scroll"))
 
 
-def matrix(listing: Listing, colours: dict[str, str], shades: NDArray[np.float64]) -> Markup:
-    """A listing whose first cells are shaded from 0 to 1: blue on the diagonal and red off it."""
-    if shades.shape[1] > _MOST_MATRIX_COLUMNS:
-        return section(listing.title, "The matrix is too large to show; --json gives it whole.")
+def matrix(contents: TextTable, colours: dict[str, str], shades: NDArray[np.float64]) -> Markup:
+    """A section with a matrix shaded by `shades` (0 to 1): blue on the diagonal, red off it."""
+    if shades.shape[1] > _MAX_MATRIX_COLUMNS:
+        return section(contents.title, "The matrix is too large to show; --json gives it whole.")
 
     def cell(row: int, column: int, text: str) -> Markup:
         if row >= len(shades) or column >= shades.shape[1]:
@@ -139,8 +143,8 @@ def matrix(listing: Listing, colours: dict[str, str], shades: NDArray[np.float64
     def name(text: str) -> Markup:
         return tag("span", swatch(colours.get(text)), tag("bdi", text), title=text)
 
-    corner, *names = listing.headings
-    crowded = sum(len(each) + 3 for each in names) > _MOST_LEVEL_HEADINGS
+    corner, *names = contents.headings
+    crowded = sum(len(each) + 3 for each in names) > _MAX_HEADING_CHARACTERS
     head = tag("tr", tag("th", corner, class_="text"), (tag("th", name(each)) for each in names))
     rows = (
         tag(
@@ -148,8 +152,10 @@ def matrix(listing: Listing, colours: dict[str, str], shades: NDArray[np.float64
             tag("th", name(first), class_="text"),
             (cell(row, *each) for each in enumerate(rest)),
         )
-        for row, (first, *rest) in enumerate(listing.rows)
+        for row, (first, *rest) in enumerate(contents.rows)
     )
-    style = "matrix" if not crowded else "matrix tight" + " upright" * (max(map(len, names)) > 5)
+    style = "matrix"
+    if crowded:
+        style += " tight upright" if max(map(len, names)) > 5 else " tight"
     grid = tag("table", tag("thead", head), tag("tbody", rows), class_=style)
-    return section(listing.title, listing.caption, tag("div", grid, class_="scroll"))
+    return section(contents.title, contents.caption, tag("div", grid, class_="scroll"))

@@ -1,4 +1,4 @@
-"""A frame with two axes, drawn as SVG so that the reader's own fonts set every name."""
+"""Plot axes, drawn as SVG so that the browser's fonts can show names in any script."""
 
 from __future__ import annotations
 
@@ -37,8 +37,10 @@ def shortened(text: str, most: int) -> str:
 
 @dataclass(frozen=True)
 class Axes:
-    across: tuple[float, float]
-    up: tuple[float, float]
+    """Maps data coordinates to the pixels of a plot."""
+
+    x_range: tuple[float, float]
+    y_range: tuple[float, float]
     width: int = 920
     height: int = 380
 
@@ -49,36 +51,36 @@ class Axes:
         return {"x": _LEFT, "y": _TOP, **size}
 
     def x(self, values: ArrayLike) -> Floats:
-        return np.interp(np.asarray(values), self.across, (_LEFT, self.width - _RIGHT))
+        return np.interp(np.asarray(values), self.x_range, (_LEFT, self.width - _RIGHT))
 
     def y(self, values: ArrayLike) -> Floats:
-        return np.interp(np.asarray(values), self.up, (self.height - _BOTTOM, _TOP))
+        return np.interp(np.asarray(values), self.y_range, (self.height - _BOTTOM, _TOP))
 
     def points(self, xs: ArrayLike, ys: ArrayLike) -> str:
         pairs = zip(self.x(xs), self.y(ys), strict=True)
         return " ".join(itertools.starmap("{:.1f},{:.1f}".format, pairs))
 
     def draw(self, title: str, labels: tuple[str, str], *content: Any, ticks: Ticks = ()) -> Markup:
-        """The finished picture. `labels` name the two axes; `ticks` replace those across."""
-        floor, middle = self.height - _BOTTOM, _TOP + self.box["height"] // 2
-        rules, words = [], []
-        for value, text in ticks or round_ticks(*self.across):
-            rules.append(f"M{self.x(value):.1f},{_TOP}V{floor}")
-            words.append(tag("text", text, x=self.x(value), y=floor + 17, text_anchor="middle"))
-        for value, text in round_ticks(*self.up):
-            rules.append(f"M{_LEFT},{self.y(value):.1f}H{self.width - _RIGHT}")
-            words.append(tag("text", text, x=_LEFT - 6, y=self.y(value) + 4, text_anchor="end"))
-        across, up = (shortened(label, 48) for label in labels)
+        """The finished plot. `labels` name the x and y axes; `ticks` replace the x axis's own."""
+        bottom, middle = self.height - _BOTTOM, _TOP + self.box["height"] // 2
+        grid_lines, texts = [], []
+        for value, text in ticks or round_ticks(*self.x_range):
+            grid_lines.append(f"M{self.x(value):.1f},{_TOP}V{bottom}")
+            texts.append(tag("text", text, x=self.x(value), y=bottom + 17, text_anchor="middle"))
+        for value, text in round_ticks(*self.y_range):
+            grid_lines.append(f"M{_LEFT},{self.y(value):.1f}H{self.width - _RIGHT}")
+            texts.append(tag("text", text, x=_LEFT - 6, y=self.y(value) + 4, text_anchor="end"))
+        x_label, y_label = (shortened(label, 48) for label in labels)
         centre = _LEFT + self.box["width"] // 2
-        words.append(tag("text", across, x=centre, y=self.height - 6, text_anchor="middle"))
+        texts.append(tag("text", x_label, x=centre, y=self.height - 6, text_anchor="middle"))
         turn = f"translate(12,{middle}) rotate(-90)"
-        words.append(tag("text", up, transform=turn, text_anchor="middle"))
+        texts.append(tag("text", y_label, transform=turn, text_anchor="middle"))
         return tag(
             "svg",
-            tag("path", d="".join(rules), stroke="#e8ebef"),
+            tag("path", d="".join(grid_lines), stroke="#e8ebef"),
             content,
             tag("rect", **self.box, fill="none", stroke="#9aa5b1"),
-            words,
+            texts,
             viewBox=f"0 0 {self.width} {self.height}",
             role="img",
             aria_label=title,

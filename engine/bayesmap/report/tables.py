@@ -1,4 +1,4 @@
-"""Tables of results, worded once for the terminal and for HTML."""
+"""Tables of results and number formats, shared by the terminal and the HTML reports."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ UNKNOWN = "–"
 
 
 @dataclass(frozen=True)
-class Listing:
+class TextTable:
+    """A titled table whose cells are already formatted."""
+
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    text: int = 1
+    text_columns: int = 1
     """How many leading columns are text; the rest are numbers."""
 
 
 @dataclass(frozen=True)
 class Headline:
+    """A key figure, shown above the tables."""
+
     label: str
     value: str
     remark: str = ""
@@ -34,8 +38,8 @@ def percent(share: float | None, margin: float | None = None, digits: int = 1) -
     return text if margin is None or math.isnan(margin) else f"{text} ± {100 * margin:.{digits}f}"
 
 
-def spoken(name: str) -> str:
-    """A class's name as a sentence can hold it."""
+def class_phrase(name: str) -> str:
+    """A class's name for use in a sentence: `forest`, but `class 3`."""
     return f"class {name}" if name.isdecimal() else name
 
 
@@ -43,8 +47,8 @@ def with_id(number: int | None, name: str | None) -> str:
     return " ".join(dict.fromkeys(str(part) for part in (number, name) if part is not None))
 
 
-def rate(share: float) -> str:
-    """A share whose size matters however small it is."""
+def small_percent(share: float) -> str:
+    """A percentage that keeps two significant digits however small it is."""
     return percent(share, digits=2) if share >= 1e-3 else f"{100 * share:.2g}%"
 
 

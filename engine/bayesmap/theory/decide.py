@@ -1,4 +1,4 @@
-"""Bayes decisions on likelihoods from anywhere."""
+"""`decide`: Bayes decisions from likelihoods that the caller computed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from bayesmap.errors import InputError, suggest
 from bayesmap.theory import weighing
 from bayesmap.theory.decision import RULES
 from bayesmap.theory.densities import log_of, log_sum_exp
-from bayesmap.theory.gaussian import numbers
+from bayesmap.theory.gaussian import as_floats
 from bayesmap.types import Floats
 
 REJECTED = -1
@@ -20,7 +20,7 @@ _TIE = 2.0**-46
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """What `decide` found. Posteriors and risks use the given priors, whatever the rule."""
+    """The result of `decide`. Posteriors and risks use the given priors, whatever the rule."""
 
     posteriors: Floats
     """(classes, ...)"""
@@ -47,16 +47,16 @@ def decide(
     `losses[action][truth]` has a row for each class and then for any other action; the default is
     0 when right and 1 when wrong. Ties go to the action listed first.
 
-    `neyman-pearson` (with `target`, a class's position, and `false_alarm`) and `minimax` promise
-    something about all observations together, so each class's likelihoods must then be its whole
+    `neyman-pearson` (with `target`, a class's position, and `false_alarm`) and `minimax` control
+    error rates over all observations together, so each class's likelihoods must then be its whole
     distribution, such as a histogram. `ambiguous` is a floor on the largest posterior.
     """
     logs = _log_likelihoods(likelihoods, log)
     count, shape = len(logs), logs.shape[1:]
-    prior = _priors(priors, logs.shape)
+    prior = _checked_priors(priors, logs.shape)
     logs = logs.reshape(count, -1)
-    costs = _losses(losses, count)
-    rule = _rule(rule, losses is not None, (target, false_alarm) != (None, None))
+    costs = _checked_losses(losses, count)
+    rule = _checked_rule(rule, losses is not None, (target, false_alarm) != (None, None))
 
     scores = logs + log_of(prior)
     if (impossible := np.isneginf(scores).all(0)).any() and rule.startswith("min-"):
@@ -65,23 +65,25 @@ def decide(
             f"Likelihood × prior is 0 for every class{f' at {where}' if where else ''}, so there "
             "is no posterior. If the densities underflow, give their logarithms with log=True."
         )
-    # A table of whole distributions may have empty cells; there the priors are all there is.
+    # A table of whole distributions may have empty cells; their posteriors are the priors.
     scores = np.where(impossible, log_of(prior), scores)
     posteriors = np.exp(scores - scores.max(0))
     posteriors /= posteriors.sum(0)
     risks = costs @ posteriors
 
     if rule == "min-error" or (rule == "min-risk" and losses is None):
-        action = _first_least(-scores, 1 + np.abs(scores.max(0)))
+        action = _argmin_with_ties(-scores, 1 + np.abs(scores.max(0)))
     elif rule == "min-risk":
-        action = _first_least(risks, np.abs(costs) @ posteriors)
+        action = _argmin_with_ties(risks, np.abs(costs) @ posteriors)
     elif rule == "minimax":
         action = _minimax(_distributions(logs, prior, rule), costs)
     else:
-        action = _detect(_distributions(logs, prior, rule), prior[:, 0], target, false_alarm)
+        action = _neyman_pearson(
+            _distributions(logs, prior, rule), prior[:, 0], target, false_alarm
+        )
     if ambiguous is not None:
-        doubtful = posteriors.max(0) < _level(ambiguous, "ambiguous")
-        action[doubtful & (action < count)] = REJECTED
+        is_ambiguous = posteriors.max(0) < _checked_probability(ambiguous, "ambiguous")
+        action[is_ambiguous & (action < count)] = REJECTED
     return Verdict(
         posteriors.reshape(count, *shape),
         risks.reshape(len(costs), *shape),
@@ -89,9 +91,9 @@ def decide(
     )
 
 
-def _first_least(values: Floats, sizes: Floats) -> NDArray[np.intp]:
-    """Rounding, which goes with the `sizes` of the terms, must not break an exact tie."""
-    return (values <= values.min(0) + _TIE * sizes).argmax(0)
+def _argmin_with_ties(values: Floats, magnitudes: Floats) -> NDArray[np.intp]:
+    """The first row within rounding error of the minimum. That error scales with `magnitudes`."""
+    return (values <= values.min(0) + _TIE * magnitudes).argmax(0)
 
 
 def _minimax(logs: Floats, costs: Floats) -> NDArray[np.intp]:
@@ -100,7 +102,7 @@ def _minimax(logs: Floats, costs: Floats) -> NDArray[np.intp]:
     return weighing.tabulated_choices(masses, costs, weights)
 
 
-def _detect(
+def _neyman_pearson(
     logs: Floats, priors: Floats, target: int | None, false_alarm: float | None
 ) -> NDArray[np.intp]:
     if not isinstance(target, int | np.integer) or not 0 <= target < len(logs):
@@ -114,7 +116,7 @@ def _detect(
     shares = weighing.background_shares(priors, target)
     with np.errstate(invalid="ignore"):
         ratios = np.fmax(weighing.log_ratio(logs, target, shares), -np.inf)
-    level = _level(false_alarm, "false_alarm")
+    level = _checked_probability(false_alarm, "false_alarm")
     threshold = weighing.detection_threshold(ratios, shares @ np.exp(logs), level)
     others = np.delete(np.arange(len(logs)), target)
     runner_up = others[(logs + log_of(shares)[:, None])[others].argmax(0)]
@@ -122,7 +124,7 @@ def _detect(
 
 
 def _log_likelihoods(likelihoods: ArrayLike, log: bool) -> Floats:
-    values = numbers(likelihoods, "likelihoods")
+    values = as_floats(likelihoods, "likelihoods")
     if not values.ndim or not len(values):
         raise InputError("Give one likelihood per class, along the first axis.")
     if not (values < np.inf).all() or (not log and (values < 0).any()):
@@ -133,9 +135,9 @@ def _log_likelihoods(likelihoods: ArrayLike, log: bool) -> Floats:
     return values if log else log_of(values)
 
 
-def _priors(priors: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
+def _checked_priors(priors: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
     """(classes, 1) or (classes, n)."""
-    values = np.ones(shape[0]) if priors is None else numbers(priors, "priors")
+    values = np.ones(shape[0]) if priors is None else as_floats(priors, "priors")
     if values.shape not in (shape[:1], shape, (shape[0], *[1] * len(shape[1:]))):
         raise InputError(
             f"The priors have shape {values.shape} and the likelihoods {shape}. "
@@ -146,8 +148,8 @@ def _priors(priors: ArrayLike | None, shape: tuple[int, ...]) -> Floats:
     return values.reshape(shape[0], -1)
 
 
-def _losses(losses: ArrayLike | None, count: int) -> Floats:
-    values = 1 - np.eye(count) if losses is None else numbers(losses, "losses")
+def _checked_losses(losses: ArrayLike | None, count: int) -> Floats:
+    values = 1 - np.eye(count) if losses is None else as_floats(losses, "losses")
     if values.shape[1:] != (count,) or not values.size or not np.isfinite(values).all():
         raise InputError(
             f"The losses must be finite, with a row for each action and {count} columns, "
@@ -156,7 +158,7 @@ def _losses(losses: ArrayLike | None, count: int) -> Floats:
     return values
 
 
-def _rule(rule: str | None, has_losses: bool, has_target: bool) -> str:
+def _checked_rule(rule: str | None, has_losses: bool, has_target: bool) -> str:
     rule = rule or ("neyman-pearson" if has_target else "min-risk" if has_losses else "min-error")
     if rule not in RULES:
         raise InputError(f"There is no rule '{rule}'. {suggest(rule, RULES)}")
@@ -167,7 +169,7 @@ def _rule(rule: str | None, has_losses: bool, has_target: bool) -> str:
     return rule
 
 
-def _level(value: float | None, name: str) -> float:
+def _checked_probability(value: float | None, name: str) -> float:
     if not isinstance(value, int | float | np.floating) or not 0 < value < 1:
         raise InputError(f"{name} cannot be {value!r}. Give a number between 0 and 1.")
     return float(value)

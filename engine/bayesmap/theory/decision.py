@@ -25,7 +25,7 @@ class Loss:
 
 @dataclass(frozen=True)
 class Reject:
-    """A reject option: its level, and what the map says there."""
+    """A reject option: its threshold, and the map value that rejected pixels get."""
 
     level: float
     outcome: Outcome
@@ -33,7 +33,7 @@ class Reject:
 
 @dataclass(frozen=True)
 class Decision:
-    """A rule and its settings. The keys of its errors are those of a model file."""
+    """A decision rule and its settings. Its errors carry the model file's key for the fault."""
 
     rule: str = "min-error"
     actions: tuple[Outcome, ...] = ()
@@ -53,7 +53,9 @@ class Decision:
 
     def __post_init__(self) -> None:
         if self.rule not in RULES:
-            raise _refusal(f"There is no rule '{self.rule}'. {suggest(self.rule, RULES)}", "rule")
+            raise _input_error(
+                f"There is no rule '{self.rule}'. {suggest(self.rule, RULES)}", "rule"
+            )
         self._check_settings()
         self._check_losses()
         self._check_levels()
@@ -73,23 +75,23 @@ class Decision:
         truths = dict.fromkeys(classes)
         choices = truths | dict.fromkeys(action.name for action in self.actions)
         if self.target is not None and self.target not in truths:
-            raise _refusal(
+            raise _input_error(
                 f"There is no class '{self.target}'. {suggest(self.target, truths)}", "target"
             )
         for index, loss in enumerate(self.losses):
             if loss.decide not in choices:
                 hint = suggest(loss.decide, choices)
                 message = f"There is no class or action '{loss.decide}'. {hint}"
-                raise _refusal(message, "losses", index, "decide")
+                raise _input_error(message, "losses", index, "decide")
             if loss.truth is not None and loss.truth not in truths:
                 message = f"There is no class '{loss.truth}'. {suggest(loss.truth, truths)}"
-                raise _refusal(message, "losses", index, "truth")
+                raise _input_error(message, "losses", index, "truth")
         priced = {loss.decide for loss in self.losses}
         for index, action in enumerate(self.actions):
             if action.name not in priced:
                 example = f"{{decide: {action.name}, cost: 0.3}}"
                 message = f"The action '{action.name}' needs a loss, such as {example}."
-                raise _refusal(message, "actions", index)
+                raise _input_error(message, "actions", index)
 
     def _check_settings(self) -> None:
         """A setting that the rule would ignore is a mistake, so it is refused."""
@@ -97,17 +99,19 @@ class Decision:
             count = len(getattr(self, key))
             if count and self.rule not in ("min-risk", "minimax"):
                 message = f"The rule {self.rule} takes no {key}. Remove them, or use min-risk."
-                raise _refusal(message, key)
+                raise _input_error(message, key)
             if count > limit:
-                raise _refusal(f"There are {count:,} {key}; the limit is {limit:,}.", key)
+                raise _input_error(f"There are {count:,} {key}; the limit is {limit:,}.", key)
         for key in ("target", "false_alarm"):
             given = getattr(self, key) is not None
             if given and self.rule != "neyman-pearson":
                 message = f"The rule {self.rule} takes no {key}. Remove it, or use neyman-pearson."
-                raise _refusal(message, key)
+                raise _input_error(message, key)
             if not given and self.rule == "neyman-pearson":
                 example = "{rule: neyman-pearson, target: river, false_alarm: 0.01}"
-                raise _refusal(f"The rule neyman-pearson needs a {key}, as in {example}.", "rule")
+                raise _input_error(
+                    f"The rule neyman-pearson needs a {key}, as in {example}.", "rule"
+                )
 
     def _check_losses(self) -> None:
         seen = set()
@@ -117,11 +121,11 @@ class Decision:
                     f"A cost cannot be {loss.cost:g}. Give 0 or more; adding one amount to every "
                     "cost changes no decision."
                 )
-                raise _refusal(message, "losses", index, "cost")
+                raise _input_error(message, "losses", index, "cost")
             if (loss.decide, loss.truth) in seen:
-                truth = f" when the truth is '{loss.truth}'" * (loss.truth is not None)
+                truth = "" if loss.truth is None else f" when the truth is '{loss.truth}'"
                 message = f"Deciding '{loss.decide}'{truth} has two costs. Keep one."
-                raise _refusal(message, "losses", index)
+                raise _input_error(message, "losses", index)
             seen.add((loss.decide, loss.truth))
 
     def _check_levels(self) -> None:
@@ -129,8 +133,8 @@ class Decision:
         for key, level in [*levels.items(), (("false_alarm",), self.false_alarm)]:
             if level is not None and not 0 < level < 1:
                 message = f"{key[-1]} cannot be {level:g}. Give a probability above 0 and below 1."
-                raise _refusal(message, *key)
+                raise _input_error(message, *key)
 
 
-def _refusal(message: str, *key: str | int) -> InputError:
+def _input_error(message: str, *key: str | int) -> InputError:
     return InputError(message, ("decision", *key))

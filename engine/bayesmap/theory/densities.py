@@ -44,9 +44,9 @@ class MixtureDensities:
         self._means = np.concatenate(
             [each.whitening @ (each.mean[:, None] - self._centre) for each in gaussians]
         )
-        volumes = np.array([each.log_determinant for each in gaussians])
-        volumes += self._centre.size * math.log(2 * math.pi)
-        self._peaks = (log_of([part.weight for part in parts]) - volumes / 2)[:, None]
+        log_determinants = np.array([each.log_determinant for each in gaussians])
+        log_determinants += self._centre.size * math.log(2 * math.pi)
+        self._log_peaks = (log_of([part.weight for part in parts]) - log_determinants / 2)[:, None]
 
     def __call__(self, points: Floats) -> Floats:
         """(mixtures, n) log densities at points (d, n)."""
@@ -55,10 +55,10 @@ class MixtureDensities:
         for start in range(0, points.shape[1], step):
             white = self._whitening @ (points[:, start : start + step] - self._centre)
             white -= self._means
-            white = white.reshape(len(self._peaks), len(points), -1)
-            logs = self._peaks - np.einsum("cdn,cdn->cn", white, white) / 2
-            plain = len(logs) == len(result)
-            merged = logs if plain else [log_sum_exp(logs[rows]) for rows in self._rows]
+            white = white.reshape(len(self._log_peaks), len(points), -1)
+            logs = self._log_peaks - np.einsum("cdn,cdn->cn", white, white) / 2
+            all_single = len(logs) == len(result)
+            merged = logs if all_single else [log_sum_exp(logs[rows]) for rows in self._rows]
             result[:, start : start + step] = merged
         return result
 
@@ -71,13 +71,16 @@ def draw(mixture: Mixture, count: int, random: np.random.Generator) -> Floats:
     return np.concatenate([part.gaussian.sample(size, random) for part, size in pairs], axis=1)
 
 
-def over_features(spec: ModelSpec, classes: Sequence[Signature] = ()) -> ModelSpec:
-    """The model, or its decision among other classes, reading features where it read bands."""
+def in_feature_space(spec: ModelSpec, classes: Sequence[Signature] = ()) -> ModelSpec:
+    """The model without its projection, so that it takes features directly.
+
+    `classes`, if given, replace the model's own.
+    """
     classes = tuple(classes) or spec.classes
     inputs = Inputs.from_bands([Band()] * classes[0].components[0].gaussian.dimensions)
     return replace(spec, classes=classes, inputs=inputs, projection=None)
 
 
-def affordable(wanted: int, components: int, dimensions: int) -> int:
-    """How many of the wanted points can be scored against these components in a few seconds."""
+def capped_sample_size(wanted: int, components: int, dimensions: int) -> int:
+    """`wanted`, or as many points as can be scored against these components in a few seconds."""
     return min(wanted, int(1e11 / (components * (dimensions + 16) ** 2)))

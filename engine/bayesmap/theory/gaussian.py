@@ -22,8 +22,8 @@ def frozen(values: ArrayLike) -> Floats:
     return array
 
 
-def numbers(values: ArrayLike, name: str) -> Floats:
-    """A caller's values as float64, with NaN where masked, or a refusal that names them."""
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """A caller's values as float64, with NaN where masked. `name` is for the error message."""
     try:
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(np.float64), np.nan)
@@ -73,7 +73,7 @@ class Gaussian:
         self.__dict__.update(mean=centre, covariance=frozen(matrix), factor=frozen(factor))
 
     def moved_to(self, mean: ArrayLike) -> Gaussian:
-        """The same shape around another mean. The two share one matrix, factorised once."""
+        """A Gaussian with another mean, which shares this one's covariance and Cholesky factor."""
         centre = _checked_mean(mean)
         if centre.size != self.dimensions:
             message = f"The mean has {centre.size} values; give {self.dimensions}."
@@ -93,12 +93,12 @@ class Gaussian:
     @cached_property
     def whitening(self) -> Floats:
         """W with W C Wᵀ = I: the inverse of the Cholesky factor."""
-        # Inverting the transpose needs no row exchange, so no unit of a band can spoil it.
+        # Inverting the transpose needs no pivoting, so the bands' scales do not affect accuracy.
         return frozen(np.linalg.inv(self.factor.T).T)
 
     def squared_mahalanobis(self, points: ArrayLike) -> Floats:
         """For points drawn from this Gaussian it is chi-square with d degrees of freedom."""
-        array = numbers(points, "points")
+        array = as_floats(points, "points")
         if self.dimensions == 1 and (array.ndim < 2 or len(array) != 1):
             array = array[None]
         if array.shape[:1] != self.mean.shape:
@@ -143,11 +143,12 @@ class Gaussian:
 
     def conditional(self, features: int | Sequence[int], values: ArrayLike) -> Gaussian:
         """The distribution of the other features, once these are known to have these values."""
-        known, seen = self._positions(features), np.atleast_1d(numbers(values, "values"))
+        known, seen = self._positions(features), np.atleast_1d(as_floats(values, "values"))
         rest = [position for position in range(self.dimensions) if position not in known]
         if seen.shape != (len(known),) or not rest:
             raise InputError("Give one value per known feature, and leave some feature unknown.")
-        # The corner of the reordered factor is the Schur complement's, with no subtraction.
+        # The reordered factor's lower right block factorises the Schur complement, with no
+        # cancellation.
         factor, split = self.marginal(known + rest).factor, len(known)
         white = np.linalg.solve(factor[:split, :split], seen - self.mean[known])
         corner = factor[split:, split:]
@@ -155,7 +156,7 @@ class Gaussian:
 
     def transformed(self, matrix: ArrayLike, offset: ArrayLike = 0.0) -> Gaussian:
         """The distribution of `matrix @ x + offset`. A number or a vector scales each feature."""
-        linear, shift = numbers(matrix, "matrix"), numbers(offset, "offset")
+        linear, shift = as_floats(matrix, "matrix"), as_floats(offset, "offset")
         if linear.shape in ((), self.mean.shape):
             linear = linear * np.eye(self.dimensions)
         if linear.shape[1:] != self.mean.shape or shift.shape not in ((), linear.shape[:1]):
@@ -182,23 +183,23 @@ class Gaussian:
 
 
 def _checked_mean(mean: ArrayLike) -> Floats:
-    centre = frozen(np.atleast_1d(numbers(mean, "mean")))
+    centre = frozen(np.atleast_1d(as_floats(mean, "mean")))
     if centre.ndim != 1 or not centre.size or not np.isfinite(centre).all():
         raise InputError("The mean must be a list of finite numbers, one per band.", ("mean",))
     return centre
 
 
 def _checked_covariance(covariance: ArrayLike, size: int) -> Floats:
-    matrix = np.atleast_2d(numbers(covariance, "covariance"))
+    matrix = np.atleast_2d(as_floats(covariance, "covariance"))
     if matrix.shape != (size, size) or not np.isfinite(matrix).all():
         raise InputError(
             f"The covariance must be {size} rows of {size} finite numbers, to match the mean.",
             ("covariance",),
         )
     spread = np.sqrt(np.abs(matrix.diagonal()))
-    uneven = np.abs(matrix - matrix.T) > 1e-6 * np.outer(spread, spread)
-    if uneven.any():
-        row, column = np.argwhere(uneven)[0] + 1
+    asymmetric = np.abs(matrix - matrix.T) > 1e-6 * np.outer(spread, spread)
+    if asymmetric.any():
+        row, column = np.argwhere(asymmetric)[0] + 1
         raise InputError(
             f"The covariance is not symmetric: make row {row}, column {column} equal to "
             f"row {column}, column {row}.",
@@ -212,12 +213,12 @@ def chi_square_cut(tail: float, degrees: int) -> float:
     """The squared Mahalanobis distance that this share of a Gaussian lies beyond."""
     low, high = 0.0, 2 * degrees - 4 * math.log(tail)  # above Laurent and Massart's bound
     while low < (middle := (low + high) / 2) < high:
-        low, high = (middle, high) if _tail(middle, degrees) > tail else (low, middle)
+        low, high = (middle, high) if _chi_square_tail(middle, degrees) > tail else (low, middle)
     return high
 
 
-def _tail(value: float, degrees: int) -> float:
-    """For whole degrees of freedom it is a finite sum."""
+def _chi_square_tail(value: float, degrees: int) -> float:
+    """The chi-square survival function, a finite sum for whole degrees of freedom."""
     half, odd = value / 2, degrees % 2
     powers = (count + odd / 2 for count in range(degrees // 2))
     terms = (math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)

@@ -1,4 +1,4 @@
-"""Exact probabilities for models that vary along one line."""
+"""Exact decision regions and error rates for models that reduce to one dimension."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmap.theory.densities import Mixture, over_features
+from bayesmap.theory.densities import Mixture, in_feature_space
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec
 from bayesmap.types import Floats
@@ -20,13 +20,13 @@ PointRule = Callable[[Floats], Labels]
 """Takes points (d, n) to positions in a list of outcomes."""
 
 _FEW_COMPONENTS = 32
-_REACH = 39
+_MAX_DEVIATIONS = 39
 """Standard deviations past which a tail's probability is 0 in float64."""
 _EIGHTHS = np.linspace(0, 1, 9)[1:-1]
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
 
-def on_a_line(spec: ModelSpec) -> ModelSpec | None:
+def one_dimensional(spec: ModelSpec) -> ModelSpec | None:
     """A one-feature model with the same error rates, where there is one."""
     if spec.dimensions == 1:
         return spec
@@ -41,10 +41,12 @@ def on_a_line(spec: ModelSpec) -> ModelSpec | None:
         replace(each, components=tuple(Component(p.weight, next(moved)) for p in each.components))
         for each in spec.classes
     )
-    return over_features(spec, classes)
+    return in_feature_space(spec, classes)
 
 
-def probes(mixtures: Sequence[Mixture], score: Callable[[Floats], Floats] | None = None) -> Floats:
+def probe_points(
+    mixtures: Sequence[Mixture], score: Callable[[Floats], Floats] | None = None
+) -> Floats:
     """Sorted points so close that no decision region falls between two of them.
 
     A region can be arbitrarily narrow only around a turning point of a likelihood ratio, so those
@@ -53,11 +55,14 @@ def probes(mixtures: Sequence[Mixture], score: Callable[[Floats], Floats] | None
     gaussians = [part.gaussian for mixture in mixtures for part in mixture]
     moments = [(each.mean[0], each.covariance[0, 0]) for each in gaussians]
     few = len(moments) <= _FEW_COMPONENTS
-    steps = np.r_[-_REACH:_REACH, np.linspace(-8, 8, 513 if few else 65), _REACH]
+    steps = np.r_[
+        -_MAX_DEVIATIONS:_MAX_DEVIATIONS, np.linspace(-8, 8, 513 if few else 65), _MAX_DEVIATIONS
+    ]
     points = np.unique([mean + math.sqrt(variance) * steps for mean, variance in moments])
-    pairs = combinations(moments if few else (), 2)
-    vertices = [a + (b - a) * u / (u - v) for (a, u), (b, v) in pairs if u != v]
-    points = np.union1d(points, np.clip(vertices, points[0], points[-1]))
+    if few:
+        pairs = combinations(moments, 2)
+        vertices = [a + (b - a) * u / (u - v) for (a, u), (b, v) in pairs if u != v]
+        points = np.union1d(points, np.clip(vertices, points[0], points[-1]))
     return np.union1d(points, _turning_points(score, points)) if score else points
 
 

@@ -1,4 +1,6 @@
-"""Neyman-Pearson and minimax weights for a model: by formula on a line, else on a seeded sample."""
+"""Solves a model's Neyman-Pearson or minimax weights: exactly in one dimension, else by
+sampling.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.theory import line, tails, weighing
-from bayesmap.theory.densities import MixtureDensities, affordable, log_of
+from bayesmap.theory.densities import MixtureDensities, capped_sample_size, log_of
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
 
@@ -24,9 +26,13 @@ def solve_weights(spec: ModelSpec) -> ModelSpec:
     if not decision.needs_weights or decision.log_weights is not None:
         return spec
     # Rejections come after the rule, so they play no part in its weights.
-    bare = replace(spec, decision=replace(decision, outlier=None, ambiguous=None))
+    without_rejects = replace(spec, decision=replace(decision, outlier=None, ambiguous=None))
     solve = _minimax if decision.rule == "minimax" else _neyman_pearson
-    logs = solve(line.on_a_line(bare) or bare) if len(spec.classes) > 1 else np.zeros(1)
+    logs = (
+        solve(line.one_dimensional(without_rejects) or without_rejects)
+        if len(spec.classes) > 1
+        else np.zeros(1)
+    )
     return replace(spec, decision=replace(decision, log_weights=tuple(logs.tolist())))
 
 
@@ -35,14 +41,15 @@ def _neyman_pearson(spec: ModelSpec) -> Floats:
     search = _threshold_on_line if spec.dimensions == 1 else _threshold_on_sample
     threshold = search(spec, tails.detection_statistic(spec), float(spec.decision.false_alarm or 0))
     logs = log_of(shares)
-    # Where the background holds a copy of the target, the ratio is level over a whole region. The
-    # threshold must clear it by more than the kernel takes for a tie.
-    margin = 1e-9 if _has_twin(spec, target) else 1e-14
+    # Where the background holds a copy of the target, the ratio is constant over a whole region.
+    # The threshold must exceed it by more than the kernel's tolerance for ties.
+    margin = 1e-9 if _target_is_duplicated(spec, target) else 1e-14
     logs[target] = -threshold - margin * (1 + abs(threshold))
     return logs
 
 
-def _has_twin(spec: ModelSpec, target: int) -> bool:
+def _target_is_duplicated(spec: ModelSpec, target: int) -> bool:
+    """Whether another class has a Gaussian identical to one of the target's."""
     own = [part.gaussian for part in spec.classes[target].components]
     copies = sum(
         np.array_equal(a.mean, b.mean) and np.array_equal(a.covariance, b.covariance)
@@ -54,7 +61,7 @@ def _has_twin(spec: ModelSpec, target: int) -> bool:
 
 def _threshold_on_line(spec: ModelSpec, ratio: Callable[[Floats], Floats], level: float) -> float:
     mixtures, shares = [each.components for each in spec.classes], tails.background(spec)[1]
-    points = line.probes(mixtures, ratio)
+    points = line.probe_points(mixtures, ratio)
     values = ratio(points[None])
 
     def false_alarm(threshold: float) -> float:
@@ -101,7 +108,7 @@ def _minimax(spec: ModelSpec) -> Floats:
 
 def _risks_on_line(spec: ModelSpec) -> Callable[[Floats], Floats]:
     mixtures, losses = [each.components for each in spec.classes], spec.loss_matrix
-    densities, points = MixtureDensities(mixtures), line.probes(mixtures)
+    densities, points = MixtureDensities(mixtures), line.probe_points(mixtures)
 
     def risks_under(log_priors: Floats) -> Floats:
         found = line.regions(
@@ -114,10 +121,10 @@ def _risks_on_line(spec: ModelSpec) -> Callable[[Floats], Floats]:
 
 def _sampled_masses(spec: ModelSpec) -> Floats:
     """(n, classes): the probability that each sampled point stands for, under each class."""
-    proposal = tails.contested(spec)
+    proposal = tails.minimax_proposal(spec)
     wanted = min(1 << 20, _TABLE_VALUES // len(spec.choices))
-    count = max(affordable(wanted, len(proposal), spec.dimensions), 512 * len(spec.classes))
+    count = max(capped_sample_size(wanted, len(proposal), spec.dimensions), 512 * len(spec.classes))
     densities = MixtureDensities(each.components for each in spec.classes)
     draws = tails.weighted_draws(proposal, count, np.random.default_rng(_SEED))
-    batches = [np.exp(densities(points) + volumes).T for points, volumes in draws]
+    batches = [np.exp(densities(points) + log_volumes).T for points, log_volumes in draws]
     return np.ascontiguousarray(np.concatenate(batches))

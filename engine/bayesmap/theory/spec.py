@@ -58,16 +58,16 @@ class Calibration:
 
     temperature: float = 1.0
     smoothed_temperature: float = 1.0
-    """The same, applied to posteriors after they are averaged over a Gaussian of FITTED_SIGMA."""
+    """The temperature for posteriors that were smoothed by a Gaussian filter of FITTED_SIGMA."""
 
     FITTED_SIGMA = 1.5
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Everything that a model file holds. Gaussians live in feature space, after any projection.
+    """Everything that a model file holds. Gaussians are in feature space, after any projection.
 
-    It is checked when built, and the keys of its errors are those of a model file.
+    It is checked when built, and its errors carry the model file's key for the fault.
     """
 
     classes: tuple[Signature, ...]
@@ -92,7 +92,7 @@ class ModelSpec:
 
     @cached_property
     def gaussians(self) -> tuple[Gaussian, ...]:
-        """Every component's, class by class."""
+        """The Gaussians of all components, class by class."""
         return tuple(part.gaussian for each in self.classes for part in each.components)
 
     @cached_property
@@ -252,19 +252,21 @@ def _check_rule(spec: ModelSpec) -> None:
 
 
 def _normalised(classes: Sequence[Signature]) -> tuple[Signature, ...]:
-    """The classes with priors that sum to 1, and positive weights that do in each class."""
-    priors = _shares([signature.prior for signature in classes], ("classes",), "prior")
+    """The classes with normalised priors and component weights, less components of weight 0."""
+    priors = _scaled_to_sum_1([signature.prior for signature in classes], ("classes",), "prior")
     result = []
     for index, (signature, prior) in enumerate(zip(classes, priors, strict=True)):
         parts = signature.components
-        weights = _shares([p.weight for p in parts], ("classes", index, "components"), "weight")
+        weights = _scaled_to_sum_1(
+            [p.weight for p in parts], ("classes", index, "components"), "weight"
+        )
         pairs = zip(weights, parts, strict=True)
         parts = tuple(Component(weight, part.gaussian) for weight, part in pairs if weight)
         result.append(replace(signature, prior=prior, components=parts))
     return tuple(result)
 
 
-def _shares(values: list[float], key: tuple[str | int, ...], word: str) -> list[float]:
+def _scaled_to_sum_1(values: list[float], key: tuple[str | int, ...], word: str) -> list[float]:
     for index, value in enumerate(values):
         if not 0 <= value < math.inf:
             raise InputError(f"A {word} cannot be {value:g}. Give 0 or more.", (*key, index, word))

@@ -1,4 +1,4 @@
-"""Two Gaussians in the coordinates where both are diagonal, which no unit of a band affects."""
+"""Decision surfaces and distances between two Gaussians, by simultaneous diagonalisation."""
 
 from __future__ import annotations
 
@@ -10,17 +10,20 @@ from numpy.typing import ArrayLike
 
 from bayesmap.errors import InputError, suggest
 from bayesmap.theory.densities import log_of
-from bayesmap.theory.gaussian import Gaussian, frozen, numbers
+from bayesmap.theory.gaussian import Gaussian, as_floats, frozen
 from bayesmap.theory.spec import ModelSpec, Signature
 from bayesmap.types import Floats
 
 _FLAT = 1e-9
-"""A whitened coefficient under this is rounding."""
+"""A whitened coefficient smaller than this is rounding error, and counts as 0."""
 
 
 @dataclass(frozen=True, eq=False)
-class Contrast:
-    """Where the first Gaussian is N(0, I), each of n others is N(shifts, diag(variances))."""
+class WhitenedPairs:
+    """One Gaussian paired with each of n others, in coordinates where both are diagonal.
+
+    In each pair's coordinates the first is N(0, I) and the other is N(shifts, diag(variances)).
+    """
 
     shifts: Floats
     """(n, d)"""
@@ -30,7 +33,7 @@ class Contrast:
     """(n, d, d): a point z lies at `first.mean + first.factor @ axes @ z`."""
 
     @classmethod
-    def between(cls, first: Gaussian, others: Sequence[Gaussian]) -> Contrast:
+    def between(cls, first: Gaussian, others: Sequence[Gaussian]) -> WhitenedPairs:
         factors = np.stack([other.factor for other in others])
         gaps = np.stack([other.mean for other in others]) - first.mean
         axes, deviations, _ = np.linalg.svd(first.whitening @ factors)
@@ -63,7 +66,7 @@ class Quadric:
 
     def __call__(self, points: ArrayLike) -> Floats:
         """Its value at points (d, ...): positive on the first class's side."""
-        x = numbers(points, "points")
+        x = as_floats(points, "points")
         if x.shape[:1] != self.linear.shape:
             raise InputError(
                 f"The points have shape {x.shape}; put {self.linear.size} bands first."
@@ -73,14 +76,17 @@ class Quadric:
 
 
 def surface(spec: ModelSpec, first: str | int, second: str | int, by_rule: bool = False) -> Quadric:
-    """g_first - g_second over the used bands in physical units. Classes go by name or id."""
+    """The difference of two classes' discriminants, over the used bands in physical units.
+
+    Classes are given by name or id.
+    """
     one, other = _single_gaussian_class(spec, first), _single_gaussian_class(spec, second)
     if one is other:
         raise InputError(f"A surface lies between two classes; '{one.name}' was given twice.")
     a, b = one.components[0].gaussian, other.components[0].gaussian
     odds = _rule_odds(spec, one, other) if by_rule else float(log_odds(one.prior, other.prior))
-    contrast = Contrast.between(a, [b])
-    kind = surface_kind(contrast.shifts[0], contrast.variances[0], odds)
+    whitened = WhitenedPairs.between(a, [b])
+    kind = surface_kind(whitened.shifts[0], whitened.variances[0], odds)
 
     matrix, centre = np.eye(spec.dimensions), np.zeros(spec.dimensions)
     if spec.projection:
@@ -94,7 +100,7 @@ def surface(spec: ModelSpec, first: str | int, second: str | int, by_rule: bool 
 
 
 def _rule_odds(spec: ModelSpec, one: Signature, other: Signature) -> float:
-    """The log ratio of the weights that the rule gives two classes where no third is likely."""
+    """The log ratio of the rule's weights for two classes, ignoring all other classes."""
     pair = [spec.classes.index(one), spec.classes.index(other)]
     losses = spec.loss_matrix[np.ix_(pair, pair)]
     regrets = losses[::-1].diagonal() - losses.diagonal()
@@ -109,13 +115,13 @@ def _rule_odds(spec: ModelSpec, one: Signature, other: Signature) -> float:
 
 
 def log_odds(first: ArrayLike, second: ArrayLike) -> Floats:
-    """ln(first / second) for priors that may be 0; two zeros are even."""
+    """ln(first / second) for priors that may be 0. Two zeros give 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.equal(first, second), 0.0, np.log(first) - np.log(second))
 
 
 def surface_kind(shifts: Floats, variances: Floats, odds: float) -> str:
-    """The shape of the surface for one row of a Contrast; `none` if one class wins everywhere."""
+    """The kind of quadric for one of the WhitenedPairs; `none` if one class wins everywhere."""
     if not np.isfinite(odds):
         return "none"
     squares, slopes = (1 / variances - 1) / 2, -shifts / variances

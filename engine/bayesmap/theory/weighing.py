@@ -1,4 +1,4 @@
-"""Every rule as weights on likelihoods, and the searches that find those weights."""
+"""Decision rules as weights on likelihoods, and the searches for those weights."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from bayesmap.theory.densities import log_of, log_sum_exp
 from bayesmap.types import Floats
 
 _CACHED_VALUES = 1 << 16
-_LEAST_WEIGHT = math.log(1e-9)
-"""A class that is safe at any weight keeps this much of the largest, so it is still decided."""
+_MIN_LOG_WEIGHT = math.log(1e-9)
+"""The floor on a log weight, relative to the largest, so that every class can still be chosen."""
 
 
 def least_risk(scores: Floats, losses: Floats) -> NDArray[np.intp]:
@@ -32,7 +32,10 @@ def log_ratio(log_likelihoods: Floats, target: int, shares: Floats) -> Floats:
 
 
 def detection_threshold(ratios: Floats, masses: Floats, false_alarm: float) -> float:
-    """The value that log ratios of at most this much probability exceed, and no more need to."""
+    """The lowest threshold that the log ratios exceed with probability at most `false_alarm`.
+
+    `masses` is the probability of each ratio under the background.
+    """
     order = np.argsort(-ratios)
     passed = np.searchsorted(np.cumsum(masses[order]), false_alarm * (1 + 1e-12), side="right")
     return float(ratios[order[min(int(passed), len(order) - 1)]])
@@ -41,27 +44,27 @@ def detection_threshold(ratios: Floats, masses: Floats, false_alarm: float) -> f
 def least_favourable(
     risks_under: Callable[[Floats], Floats], start: Floats, step: float = 1.0, rounds: int = 200
 ) -> Floats:
-    """The log priors whose Bayes rule has the least worst risk.
+    """The least favourable log priors: those whose Bayes rule minimises the largest class risk.
 
     `risks_under` gives each class's risk under the Bayes rule for some log priors. Those risks are
     the gradient of the Bayes risk, which is concave. Only the gradient's signs are followed, each
     class with its own stride, because risks and priors both span many orders of magnitude.
     """
-    best, least_worst = start, math.inf
+    best, best_risk = start, math.inf
     logs, strides, before = start, np.full(len(start), step), np.zeros(len(start))
     for _ in range(rounds):
         risks = risks_under(logs)
-        if risks.max() < least_worst:
-            best, least_worst = logs, risks.max()
+        if risks.max() < best_risk:
+            best, best_risk = logs, risks.max()
         priors = np.exp(logs - log_sum_exp(logs))
         signs = np.sign((risks[:, None] - risks) @ priors)
-        signs[(logs <= _LEAST_WEIGHT) & (signs < 0)] = 0
+        signs[(logs <= _MIN_LOG_WEIGHT) & (signs < 0)] = 0
         if not (strides * np.abs(signs) > 1e-11).any():
             break
         turns = signs * before
         strides = np.minimum(strides * np.select([turns > 0, turns < 0], [1.3, 0.5], 1), 2)
         logs, before = logs + signs * strides, np.where(turns < 0, 0, signs)
-        logs = np.maximum(logs - logs.max(), _LEAST_WEIGHT)
+        logs = np.maximum(logs - logs.max(), _MIN_LOG_WEIGHT)
     return best
 
 
@@ -71,32 +74,33 @@ def tabulated_choices(masses: Floats, losses: Floats, log_priors: Floats) -> NDA
 
 
 class TabulatedRisks:
-    """`risks_under` for such a table.
+    """Each class's risk as a function of the log priors, from (n, classes) probabilities.
 
     While the ratios of the priors stay within a factor e of those of an earlier call, an action
-    that was then e times better than the next still wins, so only the closer calls are made again.
+    that was then e times better than the next still wins. So only the close decisions are
+    recomputed.
     """
 
     def __init__(self, masses: Floats, losses: Floats) -> None:
         # Adding an amount to a class's losses changes no decision, and that factor needs them >= 0.
         self._least = losses.min(0)
         self._masses, self._losses, self._totals = masses, losses - self._least, masses.sum(0)
-        self._anchor: Floats | None = None
+        self._cached_priors: Floats | None = None
 
     def __call__(self, log_priors: Floats) -> Floats:
-        if self._anchor is None or np.ptp(log_priors - self._anchor) > 1:
-            self._settle(log_priors)
+        if self._cached_priors is None or np.ptp(log_priors - self._cached_priors) > 1:
+            self._cache_clear_decisions(log_priors)
         chosen = tabulated_choices(self._close, self._losses, log_priors)
-        costs = self._settled + np.einsum("nk,nk->k", self._losses[chosen], self._close)
+        costs = self._clear_costs + np.einsum("nk,nk->k", self._losses[chosen], self._close)
         return costs / self._totals + self._least
 
-    def _settle(self, log_priors: Floats) -> None:
+    def _cache_clear_decisions(self, log_priors: Floats) -> None:
         weighted, close = self._losses * np.exp(log_priors), []
-        self._settled = np.zeros(len(log_priors))
+        self._clear_costs = np.zeros(len(log_priors))
         for masses in np.array_split(self._masses, self._masses.size // _CACHED_VALUES + 1):
             risks = weighted @ masses.T
             near = risks <= math.e * risks.min(0)
             is_close = near.sum(0) > 1
-            self._settled += (self._losses * ((near & ~is_close) @ masses)).sum(0)
+            self._clear_costs += (self._losses * ((near & ~is_close) @ masses)).sum(0)
             close.append(masses[is_close])
-        self._anchor, self._close = log_priors, np.concatenate(close)
+        self._cached_priors, self._close = log_priors, np.concatenate(close)

@@ -1,4 +1,4 @@
-"""Bayes thresholds: Gaussians fitted to a histogram, and where a rule passes between them."""
+"""Bayes thresholds: Gaussians fitted to a histogram, and the decision boundaries between them."""
 
 from __future__ import annotations
 
@@ -43,13 +43,16 @@ def model_of(modes: Sequence[Mode], names: Sequence[str] = ()) -> ModelSpec:
     return ModelSpec(classes, Inputs.from_bands([Band()]))
 
 
-def fitted(histogram: Histogram, levels: int = 2) -> Split:
-    """Gaussians by EM from the minimum-error split, and their crossings under their own weights."""
+def bayes_split(histogram: Histogram, levels: int = 2) -> Split:
+    """Fits Gaussians by EM, and puts thresholds where their weighted densities cross.
+
+    EM starts from the minimum-error split and, if that fit is unusable, from Otsu's.
+    """
     otsu = best_split(histogram.sums, levels)
     fits = (_fit(histogram, start) for start in (minimum_error_split(histogram, levels), otsu))
     on_one_value, narrowest = None, 1.01 * math.sqrt(least_variance(histogram))
     for split in filter(None, fits):
-        # A spike of saturated pixels is likelier than any true mode, but is the last choice.
+        # A spike of saturated pixels fits better than any true mode, so it is only a fallback.
         if min(mode.std for mode in split.modes) > narrowest:
             return split
         on_one_value = on_one_value or split
@@ -57,27 +60,32 @@ def fitted(histogram: Histogram, levels: int = 2) -> Split:
         "The likeliest Gaussians do not cross between their means, so each mode is instead "
         "estimated from one side of Otsu's threshold."
     )
-    return on_one_value or replace(from_sides(histogram, otsu), notes=(note,))
+    return on_one_value or replace(fit_from_split(histogram, otsu), notes=(note,))
 
 
 def _fit(histogram: Histogram, start: Positions) -> Split | None:
-    """None if the likeliest Gaussians are a core and its tails, or one sits on a few pixels."""
+    """One EM fit. None if it fails, a mode has too few pixels, or no crossing lies
+    between means.
+    """
     modes, steps = fit_modes(histogram, start)
-    if not steps or min(mode.weight for mode in modes) * histogram.pixels <= histogram.spare:
+    if not steps or min(mode.weight for mode in modes) * histogram.pixels <= histogram.max_strays:
         return None
-    notes = (f"The fit was still moving slightly after {steps} steps.",) * (steps == MAX_STEPS)
-    split = decided(Split((), modes, steps, notes=notes), model_of(modes))
+    split = decided(Split((), modes, steps), model_of(modes))
+    if steps == MAX_STEPS:
+        split = replace(split, notes=(f"The fit was still moving slightly after {steps} steps.",))
     return split if _between_means(split) else None
 
 
-def from_sides(histogram: Histogram, ends: Positions, limit: int = 0) -> Split:
-    """The crossings of Gaussians estimated from each level's pixels, then by `limit` EM steps."""
+def fit_from_split(histogram: Histogram, ends: Positions, limit: int = 0) -> Split:
+    """Estimates a Gaussian from each level, runs up to `limit` EM steps, and finds the
+    crossings.
+    """
     modes, steps = fit_modes(histogram, ends, limit=limit)
     return decided(Split((), modes, steps or 1), model_of(modes))
 
 
 def decided(split: Split, spec: ModelSpec) -> Split:
-    """The split with the thresholds of a one-band model of its modes, dark to bright.
+    """The split with its thresholds set by the rule of `spec`, a one-band model of its modes.
 
     A threshold is infinite where the rule never decides the levels on one side of it.
     """
@@ -100,7 +108,7 @@ def _crossings(spec: ModelSpec, log_priors: Sequence[float]) -> tuple[list[float
     densities, offsets = MixtureDensities(mixtures), np.array(log_priors)[:, None]
     edges, labels = line.regions(
         lambda points: weighing.least_risk(densities(points) + offsets, spec.loss_matrix),
-        line.probes(mixtures),
+        line.probe_points(mixtures),
     )
     changes, means = edges[1:-1], [gaussian.mean[0] for gaussian in spec.gaussians]
     thresholds = []
@@ -115,7 +123,7 @@ def _crossings(spec: ModelSpec, log_priors: Sequence[float]) -> tuple[list[float
 
 
 def _neyman_pearson(modes: Sequence[Mode], spec: ModelSpec) -> list[float]:
-    """The target is the first or the last class."""
+    """The thresholds that meet the false-alarm rate. The target is the first or the last class."""
     target, shares = background(spec)
     low = min(mode.mean - 40 * mode.std for mode in modes)
     high = max(mode.mean + 40 * mode.std for mode in modes)

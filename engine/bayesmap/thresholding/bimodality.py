@@ -12,7 +12,7 @@ from bayesmap.thresholding.methods import best_split, expected_error, fit_modes
 from bayesmap_kernels.histograms.shape import bulk, deepest_valley
 
 SMALL_SHARE = 0.05
-"""A target under this share of the scene may be too small to hold the threshold by itself."""
+"""A target under this share of the scene may be missed by a threshold on the whole histogram."""
 _FEW_VALUES = 4
 
 
@@ -22,7 +22,7 @@ class Valley:
 
     place: float
     depth: float
-    """The density there as a share of the lower peak's, at most."""
+    """An upper bound on the density there, as a share of the lower peak's. Smaller is deeper."""
 
 
 def find_valley(histogram: Histogram, least_share: float, depth: float = 0.97) -> Valley | None:
@@ -33,20 +33,28 @@ def find_valley(histogram: Histogram, least_share: float, depth: float = 0.97) -
         return None
     if len(histogram) == 2:
         return Valley(float(body.values.mean()), 0.0) if body.counts.min() >= least else None
-    return _deepest(body, least, body.step if len(body) <= _FEW_VALUES else -1.0, depth)
+    return _deepest_valley(body, least, body.step if len(body) <= _FEW_VALUES else -1.0, depth)
 
 
 def find_narrow_valley(histogram: Histogram, least_share: float) -> Valley | None:
-    """A dip only a few values wide, which can be trusted where the histogram is plainly no comb."""
+    """A dip only a few values wide.
+
+    Rescaled integers leave empty or doubled bins that look the same, so a histogram with gaps or
+    spikes gives None.
+    """
     first, last = bulk(histogram.counts, histogram.pixels // 50)
     body, step = histogram[first : last + 1], histogram.step
     if len(body) <= _FEW_VALUES or body.values[-1] - body.values[0] > (len(body) - 0.5) * step:
         return None
     before, counts, after = body.counts[:-2], body.counts[1:-1], body.counts[2:]
-    teeth = (counts > 1.15 * np.maximum(before, after)) | (
+    spikes = (counts > 1.15 * np.maximum(before, after)) | (
         counts < np.minimum(before, after) / 1.15
     )
-    return None if teeth.any() else _deepest(body, least_share * histogram.pixels, step / 2, 0.8)
+    return (
+        None
+        if spikes.any()
+        else _deepest_valley(body, least_share * histogram.pixels, step / 2, 0.8)
+    )
 
 
 def find_small_mode(histogram: Histogram, least_share: float, depth: float) -> Valley | None:
@@ -54,11 +62,11 @@ def find_small_mode(histogram: Histogram, least_share: float, depth: float) -> V
     body = _without_clipping(histogram)
     if len(body) <= 256:
         return None
-    valley = _deepest(body, least_share * histogram.pixels, -1.0, depth, parts=128)
+    valley = _deepest_valley(body, least_share * histogram.pixels, -1.0, depth, parts=128)
     return valley if valley and histogram.smaller_share(valley.place) < SMALL_SHARE else None
 
 
-def _deepest(
+def _deepest_valley(
     histogram: Histogram, least: float, step: float, depth: float, parts: int = 32
 ) -> Valley | None:
     ends = histogram.groups(parts)
@@ -68,7 +76,7 @@ def _deepest(
 
 
 def find_shoulder(histogram: Histogram) -> Valley | None:
-    """Where two Gaussians meet that overlap too much to leave a dip, if they explain the histogram.
+    """The crossing of two Gaussians that fit the histogram but overlap too much to leave a dip.
 
     They must be apart by Ashman's D > 2, as in flood mapping. Two Gaussians can be fitted to a
     skewed mode too, but closer together or with a misfit that chance does not explain.
@@ -77,9 +85,9 @@ def find_shoulder(histogram: Histogram) -> Valley | None:
     if len(body) <= _FEW_VALUES:
         return None
     (dark, bright), steps = fit_modes(body, best_split(body.sums, 2), parts=64, limit=300)
-    apart = (bright.mean - dark.mean) / math.sqrt((dark.std**2 + bright.std**2) / 2)
+    ashman_d = (bright.mean - dark.mean) / math.sqrt((dark.std**2 + bright.std**2) / 2)
     smaller = min(dark.weight, bright.weight)
-    if not steps or apart <= 2 or smaller * body.pixels < 200 or smaller < 0.003:
+    if not steps or ashman_d <= 2 or smaller * body.pixels < 200 or smaller < 0.003:
         return None
     ends = body.groups(32)[1:-1]
     edges = ((body.values[ends - 1] + body.values[ends]) / 2).tolist()
@@ -96,7 +104,7 @@ def find_shoulder(histogram: Histogram) -> Valley | None:
 
 
 def _without_clipping(histogram: Histogram) -> Histogram:
-    """Without an end value that holds a tail, cut off by the sensor's range, and not a mode."""
+    """The histogram without an end bin where the sensor's range has clipped a tail into a spike."""
     if len(histogram) <= 4 * _FEW_VALUES:
         return histogram
     values, counts, sums = histogram.values, histogram.counts, histogram.sums

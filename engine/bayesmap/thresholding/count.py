@@ -55,7 +55,7 @@ def count_scene(scene: Scene, measure: Measure, run: RunOptions) -> Counted:
     linear = Measure(measure.bands, measure.dtype)
     pixels = sample_pixels(scene, _SAMPLE_PIXELS, thread_count(run))
     sample = Histogram.from_values(linear.values(pixels))
-    if len(sample) and (extreme := max(map(abs, sample.span(sample.spare)))) > _LARGEST:
+    if len(sample) and (extreme := max(map(abs, sample.span(sample.max_strays)))) > _LARGEST:
         raise InputError(
             f"Many pixels are as large as {extreme:.3g}, too large to be binned. If they are "
             "fill, give their value with --nodata; otherwise bring them down with --scale."
@@ -66,7 +66,7 @@ def count_scene(scene: Scene, measure: Measure, run: RunOptions) -> Counted:
     sample = sample[sample.ends([0.0])[1] :] if measure.db else sample
     binning = choose(sample if len(sample) else Histogram.from_values(np.ones(1)))
     histogram = count(binning)
-    if len(histogram) and not binning.serves(histogram):
+    if len(histogram) and not binning.suits(histogram):
         # The sample missed part of the scene. Survey all of it coarsely, and choose again.
         binning = choose(count(binning.widened()))
         histogram = count(binning)

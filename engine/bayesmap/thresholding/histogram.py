@@ -1,4 +1,8 @@
-"""A histogram as a value, and the bins for floats and wide integers."""
+"""A histogram as a value, and the bins for floats and wide integers.
+
+Strays are outliers at either end, which are ignored in choosing a threshold. The bulk is the range
+that remains when `max_strays` pixels are trimmed from each end.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +21,9 @@ from bayesmap_kernels.histograms.shape import attached, bulk
 from bayesmap_kernels.histograms.splits import Positions, accumulate, describe, group
 
 STRAY_SHARE = 0.0025
-"""The most that is set aside at each end."""
+"""The largest share of the pixels at each end that can be strays."""
 STRAY_REACH = 4
-"""Widths of the bulk beyond which even an unbroken tail is set aside."""
+"""Pixels this many widths of the bulk away from it are strays, even with no gap before them."""
 _MIDDLE = NO_BIN // 2
 _LARGEST = 2.0**400
 """Values beyond this share the last bin, so that sums of their squares stay finite."""
@@ -55,7 +59,7 @@ class Histogram:
 
     @cached_property
     def origin(self) -> float:
-        """A value among the pixels, about which sums lose no digits."""
+        """A central value, subtracted before summing so that the sums keep their precision."""
         return float(self.values[len(self) // 2])
 
     @cached_property
@@ -66,18 +70,20 @@ class Histogram:
         return sums
 
     @property
-    def spare(self) -> int:
-        """How many pixels at each end are few enough to be strays."""
+    def max_strays(self) -> int:
+        """The largest number of pixels at each end that can be strays."""
         return max(int(STRAY_SHARE * self.pixels), min(self.pixels // 16, 8))
 
-    def span(self, spare: int) -> tuple[float, float]:
-        """The lowest and highest value once up to `spare` pixels are taken from each end."""
-        first, last = bulk(self.counts, spare)
+    def span(self, trimmed: int) -> tuple[float, float]:
+        """The lowest and highest value once up to `trimmed` pixels are taken from each end."""
+        first, last = bulk(self.counts, trimmed)
         return float(self.values[first]), float(self.values[last])
 
     def without_strays(self) -> Histogram:
-        """Without the few pixels that a gap as wide as the bulk, or sheer distance, sets apart."""
-        first, last = bulk(self.counts, self.spare)
+        """Without the end pixels that lie beyond a gap as wide as the bulk, or beyond
+        STRAY_REACH.
+        """
+        first, last = bulk(self.counts, self.max_strays)
         if first == last:
             return self
         width = self.values[last] - self.values[first]
@@ -85,7 +91,9 @@ class Histogram:
         return self if last - first + 1 == len(self) else self[first : last + 1]
 
     def ends(self, thresholds: ArrayLike) -> Positions:
-        """The first bin of each level, and the number of bins. A threshold's own value is below."""
+        """The first bin of each level, then the number of bins. A value at a threshold
+        goes below.
+        """
         return np.array([0, *self.values.searchsorted(thresholds, "right").tolist(), len(self)])
 
     def groups(self, parts: int) -> Positions:
@@ -100,7 +108,7 @@ class Histogram:
         return moments
 
     def share_above(self, threshold: Any) -> Any:
-        """For one threshold, or for each of an array's."""
+        """The share of the pixels above a threshold, or above each of an array of them."""
         return 1 - self.sums[self.values.searchsorted(threshold, "right"), 0] / self.pixels
 
     def ranks(self, values: Floats) -> Floats:
@@ -112,6 +120,7 @@ class Histogram:
         return self.span((self.pixels - 1) // 2)[0]
 
     def smaller_share(self, threshold: float) -> float:
+        """The share of the pixels on the smaller side of a threshold."""
         return 0.5 - abs(self.share_above(threshold) - 0.5)
 
     def top(self, position: int) -> float:
@@ -121,10 +130,11 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Binning:
-    """Each doubling of unit + |value - centre| holds 2**(23 - shift) bins.
+    """Bins that widen away from a centre, found from a float's bits.
 
-    The unit is a power of two and the centre a multiple of it, so whole numbers fall in the middle
-    of their bins, and different samples of one scene nearly always give the same bins.
+    Each doubling of unit + |value - centre| holds 2**(23 - shift) bins. The unit is a power of two
+    and the centre a multiple of it, so whole numbers fall in the middle of their bins, and
+    different samples of one scene nearly always give the same bins.
     """
 
     dtype: np.dtype
@@ -138,10 +148,10 @@ class Binning:
     def for_values(cls, histogram: Histogram, dtype: np.dtype) -> Binning:
         """The finest bins that reach past every pixel that is not a stray."""
 
-        def span(spare: int) -> list[float]:
-            return [min(max(end, -_LARGEST), _LARGEST) for end in histogram.span(spare)]
+        def span(trimmed: int) -> list[float]:
+            return [min(max(end, -_LARGEST), _LARGEST) for end in histogram.span(trimmed)]
 
-        low, high = span(histogram.spare)
+        low, high = span(histogram.max_strays)
         if low == high:
             low, high = span(0)
         reach = (STRAY_REACH + 2) * (high - low) or abs(high) or 1.0
@@ -159,9 +169,9 @@ class Binning:
         """Coarse bins over 38 orders of magnitude, from which to choose better ones."""
         return replace(self, unit=_power_of_two(self.unit / 2**24, self.dtype), shift=15)
 
-    def serves(self, histogram: Histogram) -> bool:
+    def suits(self, histogram: Histogram) -> bool:
         """Whether the bins, chosen from a sample, suit the whole scene's histogram of them."""
-        low, high = histogram.span(histogram.spare)
+        low, high = histogram.span(histogram.max_strays)
         lowest, highest = self.values(np.array([0, NO_BIN - 1]))
         if self.middle == 0:
             return low > 2**8 * self.unit and high < highest
@@ -175,7 +185,7 @@ class Binning:
 
     @property
     def packed(self) -> tuple:
-        """As `bin_of` takes it."""
+        """The parameters in the form that the kernel `bin_of` takes."""
         rate, middle = np.float32(2.0**-self.shift), np.float32(self.middle)
         return self.dtype.type(self.centre), self.dtype.type(1 / self.unit), rate, middle
 
@@ -193,17 +203,17 @@ class Binning:
 
     def values(self, bins: Positions, within: float = 0.0) -> Floats:
         """The middle of each bin, or a place in it from -1/2 to 1/2."""
-        return self.centre + self.unit * _distances(self.shift, self.middle, within)[bins]
+        return self.centre + self.unit * _bin_offsets(self.shift, self.middle, within)[bins]
 
 
 @lru_cache(maxsize=6)
-def _distances(shift: int, middle: int, within: float) -> Floats:
+def _bin_offsets(shift: int, middle: int, within: float) -> Floats:
     steps = np.arange(NO_BIN) - middle + within
     bits = np.minimum(BITS_OF_ONE + np.abs(steps) * 2**shift, 0x7F000000).astype(np.int32)
     return np.copysign(bits.view(np.float32).astype(np.float64) - 1, steps)
 
 
 def _power_of_two(size: float, dtype: np.dtype) -> float:
-    """The one below, within the range where the type can hold its inverse."""
+    """`size` rounded down to a power of two whose inverse the type can also hold."""
     largest = 2.0**120 if dtype == np.float32 else _LARGEST
     return 2.0 ** math.floor(math.log2(min(max(size, 1 / largest), largest)))

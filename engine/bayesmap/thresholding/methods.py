@@ -41,7 +41,7 @@ class Mode:
 
 
 def modes_of(moments: Floats) -> tuple[Mode, ...]:
-    """From rows of pixels, mean and variance."""
+    """Modes from rows of (pixel count, mean, variance)."""
     rows = moments.tolist()
     total = sum(row[0] for row in rows)
     return tuple(Mode(pixels / total, mean, math.sqrt(variance)) for pixels, mean, variance in rows)
@@ -59,7 +59,7 @@ def expected_error(
 
 
 def best_split(sums: Floats, levels: int, least_variance: float = 0.0) -> Positions:
-    """The ends of Otsu's levels or, given a least variance, of the minimum-error ones."""
+    """The bin boundaries of Otsu's split or, given a least variance, of the minimum-error split."""
     shape, ends = (levels - 1, len(sums)), np.empty(levels + 1, np.int64)
     scratch = np.empty(shape), np.empty(shape, np.int64)
     splits.best_split(sums, least_variance, *scratch, ends)
@@ -67,8 +67,8 @@ def best_split(sums: Floats, levels: int, least_variance: float = 0.0) -> Positi
 
 
 def least_variance(histogram: Histogram) -> float:
-    """That of rounding, which stops a Gaussian from shrinking onto one value."""
-    low, high = histogram.span(histogram.spare)
+    """The quantisation variance: a floor that stops a Gaussian from collapsing onto one value."""
+    low, high = histogram.span(histogram.max_strays)
     width = (high - low) or histogram.values[-1] - histogram.values[0]
     step = np.diff(histogram.values).min() if len(histogram) > 16 else histogram.step
     return float(max(step, width * 1e-6) ** 2 / 12)
@@ -85,7 +85,9 @@ def minimum_error_split(histogram: Histogram, levels: int) -> Positions:
 def fit_modes(
     histogram: Histogram, start: Positions, parts: int = 1024, limit: int = MAX_STEPS
 ) -> tuple[tuple[Mode, ...], int]:
-    """The modes, dark to bright, that EM reaches from a split, and its steps: 0 if it failed."""
+    """EM from the split `start`: the modes, dark to bright, and the steps taken (0 if it
+    failed).
+    """
     floor = least_variance(histogram)
     modes = histogram.moments(start)
     modes[:, 2] = np.maximum(modes[:, 2], floor)
@@ -106,7 +108,7 @@ class Split:
     modes: tuple[Mode, ...]
     iterations: int
     priors: tuple[float, ...] | None = None
-    """Where they are not the modes' weights."""
+    """The priors used, if they differ from the modes' weights."""
     other_crossings: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -114,12 +116,12 @@ class Split:
 def iterative(histogram: Histogram, levels: int = 2) -> Split:
     """Ridler and Calvard's iteration (1978), from thresholds that divide the range evenly."""
     ends = np.empty(levels + 1, np.int64)
-    for spare in (0, histogram.spare):
-        low, high = histogram.span(spare)
+    for trimmed in (0, histogram.max_strays):
+        low, high = histogram.span(trimmed)
         cuts = np.array([low + (high - low) * level / levels for level in range(1, levels)])
         moves = splits.iterate(histogram.values, histogram.sums, histogram.origin, cuts, ends)
-        # A thin tail can hold a threshold that starts inside it. Then start within the bulk.
-        if moves and (modes := histogram.moments(ends))[:, 0].min() > histogram.spare:
+        # A threshold that starts in a thin tail can stay there. If so, retry without the tails.
+        if moves and (modes := histogram.moments(ends))[:, 0].min() > histogram.max_strays:
             return Split(tuple(cuts.tolist()), modes_of(modes), moves)
     # Otsu's levels are never empty, and are a fixed point of the iteration.
     modes = histogram.moments(best_split(histogram.sums, levels))

@@ -81,7 +81,11 @@ def _draw_histogram(
 
 def _edges(histogram: Histogram, split: Split) -> Floats:
     """Bars over the bulk, the modes and the thresholds, each with equally many possible values."""
-    marks = (*histogram.span(histogram.spare), *split.thresholds, *(m.mean for m in split.modes))
+    marks = (
+        *histogram.span(histogram.max_strays),
+        *split.thresholds,
+        *(m.mean for m in split.modes),
+    )
     low, high = min(marks), max(marks)
     low, high = low - (high - low) / 20, high + (high - low) / 20
     step = float(np.median(np.diff(histogram.values))) if len(histogram) > 16 else histogram.step

@@ -1,4 +1,4 @@
-"""From a scene's histogram to its thresholds: strays, the check for two modes, small targets."""
+"""From a scene's histogram to its thresholds: outliers, the check for two modes, small targets."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bayesmap.errors import EmptyError
+from bayesmap.names import plural
 from bayesmap.thresholding.bimodality import (
     SMALL_SHARE,
     Valley,
@@ -19,11 +20,11 @@ from bayesmap.thresholding.methods import MAX_STEPS, Split, iterative, modes_of,
 from bayesmap.thresholding.small_targets import Bimodality, Cells, Limits, search_cells
 
 FindCells = Callable[[Limits], Cells]
-"""Takes the limits of the values that rank cells, and goes through the scene."""
+"""Reads the scene for its cells of highest variance, with values clipped to the limits."""
 
-_LEAST_TARGET = 0.003
-_TOO_FEW_TO_TELL = 32
-_IN_NOISE = (
+_MIN_TARGET_SHARE = 0.003
+_MIN_PIXELS_TO_TEST = 32
+_SPECKLE_NOTE = (
     "A second mode shows only where neighbouring pixels are averaged. Noise or speckle puts many "
     "pixels on the wrong side of any threshold, so filter or multilook the band first."
 )
@@ -41,28 +42,28 @@ def split_scene(
     _refuse_too_few_values(scene, name, levels)
     kept = scene.without_strays()
     kept = kept if len(kept) >= levels else scene
-    evidence = _look_for_modes(kept, scene, find_cells)
-    if not (evidence.two_modes or allow_one_mode):
+    bimodality = _look_for_modes(kept, scene, find_cells)
+    if not (bimodality.two_modes or allow_one_mode):
         low, high = kept.span(kept.pixels // 20)
         raise EmptyError(
             f"{name} has one mode (90% of its values lie from {low:.6g} to {high:.6g}) and no part "
             "of it has two, so a threshold would only cut that mode in half. Try another band or "
             "--index, or pass --allow-one-mode."
         )
-    split = _solve(kept, method, levels)
-    # A few cells do not overrule Otsu or the iteration where these already take a small side.
-    stands = method != "bayes" and evidence.parts is not None
-    stands = stands and kept.smaller_share(split.thresholds[0]) <= SMALL_SHARE
-    if evidence.target is not None and levels == 2 and not stands:
-        kept = kept if evidence.parts is None else _spanning(scene, kept, evidence.parts)
-        split = _around_target(split, kept, evidence.target, method, evidence.in_noise)
-    notes = [_IN_NOISE] if evidence.in_noise else list(split.notes)
+    split = _apply_method(kept, method, levels)
+    # If Otsu or the iteration already cuts off a small share, a few cells do not override it.
+    keep_split = method != "bayes" and bimodality.parts is not None
+    keep_split = keep_split and kept.smaller_share(split.thresholds[0]) <= SMALL_SHARE
+    if bimodality.target is not None and levels == 2 and not keep_split:
+        kept = kept if bimodality.parts is None else _spanning(scene, kept, bimodality.parts)
+        split = _adjust_for_target(split, kept, bimodality.target, method, bimodality.in_noise)
+    notes = [_SPECKLE_NOTE] if bimodality.in_noise else list(split.notes)
     if strays := scene.pixels - kept.pixels:
         notes.append(
-            f"{strays:,} stray pixel{'s' * (strays > 1)} outside {kept.values[0]:.6g} to "
+            f"{plural(strays, 'stray pixel')} outside {kept.values[0]:.6g} to "
             f"{kept.values[-1]:.6g} took no part in choosing the threshold."
         )
-    if not evidence.two_modes:
+    if not bimodality.two_modes:
         notes.append("The histogram has one mode, so the threshold parts no distinct classes.")
     return replace(split, notes=tuple(notes)) if notes else split
 
@@ -85,18 +86,20 @@ def _refuse_too_few_values(scene: Histogram, name: str, levels: int) -> None:
 
 
 def _look_for_modes(kept: Histogram, scene: Histogram, find_cells: FindCells) -> Bimodality:
-    """Cheap tests first: only the last goes back to the pixels."""
-    if kept.pixels < _TOO_FEW_TO_TELL:
+    """Tests for a second mode, cheapest first. Only the last test reads the scene again."""
+    if kept.pixels < _MIN_PIXELS_TO_TEST:
         return Bimodality(True)
     main = find_valley(kept, SMALL_SHARE) or find_narrow_valley(kept, SMALL_SHARE)
     if main and main.depth < 0.5:
         return Bimodality(True)
-    # A small mode outweighs a dip between large ones only if it is plainly the better parted.
+    # A small mode outweighs a dip between large ones only if its valley is clearly deeper.
     depth = 0.8 * (main.depth if main else 1)
-    valley = find_valley(kept, _LEAST_TARGET, depth) or find_small_mode(kept, _LEAST_TARGET, depth)
+    valley = find_valley(kept, _MIN_TARGET_SHARE, depth) or find_small_mode(
+        kept, _MIN_TARGET_SHARE, depth
+    )
     if valley := valley or main or find_shoulder(kept):
         return Bimodality(True, valley.place if _is_beside_small_mode(valley, kept) else None)
-    low, high = kept.span(kept.spare)
+    low, high = kept.span(kept.max_strays)
     limits = (2 * low - high, 2 * high - low) if low < high else kept.span(0)
     return search_cells(find_cells(limits), scene, limits)
 
@@ -105,18 +108,18 @@ def _is_beside_small_mode(valley: Valley, histogram: Histogram) -> bool:
     return 0 < histogram.smaller_share(valley.place) < SMALL_SHARE
 
 
-def _solve(histogram: Histogram, method: str, levels: int) -> Split:
+def _apply_method(histogram: Histogram, method: str, levels: int) -> Split:
     if method == "bayes":
-        from bayesmap.thresholding.bayes import fitted
+        from bayesmap.thresholding.bayes import bayes_split
 
-        return fitted(histogram, levels)
+        return bayes_split(histogram, levels)
     return (otsu if method == "otsu" else iterative)(histogram, levels)
 
 
-def _around_target(
+def _adjust_for_target(
     split: Split, histogram: Histogram, valley: float, method: str, in_noise: bool
 ) -> Split:
-    """The split if it finds the target or, if it cuts through the background, one that does."""
+    """The split if it isolates the small target beyond `valley`, or else one that does."""
     share, above = histogram.smaller_share(valley), histogram.share_above(valley)
     # Where noise swamps a target, Bayes' rule rightly gives up much of it.
     leeway = 0.75 if in_noise and method == "bayes" else 0.25
@@ -131,11 +134,13 @@ def _around_target(
         return split
     ends = histogram.ends([valley])
     if method == "bayes":
-        from bayesmap.thresholding.bayes import from_sides
+        from bayesmap.thresholding.bayes import fit_from_split
 
-        split, where = from_sides(histogram, ends), "where their Gaussians cross"
+        split, where = fit_from_split(histogram, ends), "where their Gaussians cross"
         # Each side lacks its own tail, which matters where the modes overlap.
-        if in_noise and finds_target((fit := from_sides(histogram, ends, MAX_STEPS)).thresholds[0]):
+        if in_noise and finds_target(
+            (fit := fit_from_split(histogram, ends, MAX_STEPS)).thresholds[0]
+        ):
             split = fit
     else:
         dark, bright = modes_of(histogram.moments(ends))
@@ -152,6 +157,6 @@ def _around_target(
 
 
 def _spanning(scene: Histogram, *spans: Histogram) -> Histogram:
-    """The scene's bins over the others' range: a very small target may be among its strays."""
+    """The scene's bins over the range of `spans`, which restores a target dropped as outliers."""
     low, high = min(each.values[0] for each in spans), max(each.values[-1] for each in spans)
     return scene[int(scene.values.searchsorted(low)) : scene.ends([high])[1]]

@@ -1,4 +1,4 @@
-"""The four forms of covariance, shrinkage, and what makes an estimate sound."""
+"""The four forms of covariance, shrinkage, and the test for a singular estimate."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from bayesmap.types import Floats
 
 SAMPLES_PER_BAND = 10
 NEGLIGIBLE = 1e-10
-"""The share of a variance below which what is left of it is rounding, even in float32 data."""
+"""A share of a variance this small is rounding error, even in float32 data."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class CovarianceSettings:
     def is_linear(self) -> bool:
         return self.form in ("shared", "spherical") or self.shrinkage == 1
 
-    def covariances(self, scatters: Floats, freedoms: Floats, spread: Floats) -> Floats:
-        """(1, d, d) if all share one matrix, else one for each scatter.
+    def covariances(self, scatters: Floats, degrees_of_freedom: Floats, spread: Floats) -> Floats:
+        """Covariances from scatter matrices: one for each, or (1, d, d) if all share one.
 
-        `spread` is each band's variance over all classes. It stands in for a variance of 0 within
-        them, where a ridge is asked for.
+        `spread` is each band's variance over all classes. The ridge uses a small share of it for a
+        band that is constant within the classes.
         """
         identity = np.eye(len(spread))
-        pooled = scatters.sum(0) / max(freedoms.sum(), 1)
+        pooled = scatters.sum(0) / max(degrees_of_freedom.sum(), 1)
         variances = pooled.diagonal()
         variances = np.where(variances > NEGLIGIBLE * spread, variances, 1e-3 * spread)
         target = (1 - self.ridge) * pooled + self.ridge * np.diag(variances)
@@ -43,13 +43,18 @@ class CovarianceSettings:
         if self.is_linear:
             matrices = target[None]
         else:
-            matrices = scatters * ((1 - self.shrinkage) / np.maximum(freedoms, 1))[:, None, None]
+            matrices = (
+                scatters * ((1 - self.shrinkage) / np.maximum(degrees_of_freedom, 1))[:, None, None]
+            )
             matrices += self.shrinkage * target
         return matrices * identity if self.form == "diagonal" else matrices
 
 
-def is_sound(covariance: Floats, spread: Floats) -> bool:
-    """Whether every band varies, and apart from the others. Units make no difference."""
+def is_well_conditioned(covariance: Floats, spread: Floats) -> bool:
+    """Whether no band is constant or a linear combination of others, whatever the units.
+
+    `spread` is each band's variance over all classes.
+    """
     try:
         unexplained = np.linalg.cholesky(covariance).diagonal() ** 2
     except np.linalg.LinAlgError:

@@ -17,7 +17,7 @@ from bayesmap.training.covariance import CovarianceSettings
 from bayesmap.types import Floats
 
 _SEED = 20160112
-_LEAST_MEMBERS = 1.5
+_MIN_MEMBERS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Mixtures:
     """The components of every class, in the order of their classes."""
 
     owners: NDArray[np.int64]
+    """The class of each component."""
     weights: Floats
     means: Floats
     covariances: Floats
@@ -40,6 +41,7 @@ class Mixtures:
         return list(map(slice, [0, *ends[:-1]], ends))
 
     def only(self, owner: int) -> Mixtures:
+        """The mixture of one class."""
         rows = self._rows[owner]
         covariances = self.covariances[rows] if len(self.covariances) > 1 else self.covariances
         return Mixtures(self.owners[rows] * 0, self.weights[rows], self.means[rows], covariances)
@@ -59,8 +61,8 @@ class Mixtures:
             whitenings = self._whitenings[rows]
             whites = (w @ (points - m[:, None]) for w, m in zip(whitenings, means, strict=True))
             distances = np.array([np.einsum("dn,dn->n", white, white) for white in whites])
-        peaks = np.log(whitenings.diagonal(0, 1, 2) / math.sqrt(2 * math.pi)).sum(1)
-        return (np.log(self.weights[rows]) + peaks)[:, None] - distances / 2
+        log_peaks = np.log(whitenings.diagonal(0, 1, 2) / math.sqrt(2 * math.pi)).sum(1)
+        return (np.log(self.weights[rows]) + log_peaks)[:, None] - distances / 2
 
     def log_densities(self, points: Floats) -> Floats:
         """(classes, n), at points (d, n)."""
@@ -88,28 +90,29 @@ def fit_mixtures(
     clouds: Sequence[WeightedPoints],
     sizes: Sequence[int],
     start: Mixtures,
-    shape: CovarianceSettings,
+    settings: CovarianceSettings,
     spread: Floats,
     rounds: int = 20,
 ) -> Mixtures:
     """Split each class of `start`, which has one Gaussian a class, into at most `sizes` components.
 
-    Every covariance gets a few imaginary observations from its class's, so none can collapse.
+    Each component's covariance is regularised by a few pseudo-observations with its class's
+    covariance, so that none can collapse.
     """
     random = np.random.default_rng(_SEED)
     scale = 1 / np.sqrt(start.covariances.mean(0).diagonal())[:, None]
-    shares = [
+    responsibilities = [
         _k_means(cloud.points * scale, cloud.weights, size, random)
         for cloud, size in zip(clouds, sizes, strict=True)
     ]
     observations, previous = sum(cloud.weights.sum() for cloud in clouds), -math.inf
     for _ in range(rounds):
-        mixtures = _maximise(clouds, shares, start, shape, spread)
+        mixtures = _maximise(clouds, responsibilities, start, settings, spread)
         likelihood = 0.0
         for owner, cloud in enumerate(clouds):
             scores = mixtures.component_scores(owner, cloud.points)
             densities = log_sum_exp(scores)
-            shares[owner] = np.exp(np.maximum(scores - densities, -60))
+            responsibilities[owner] = np.exp(np.maximum(scores - densities, -60))
             likelihood += float(densities @ cloud.weights) / observations
         if abs(likelihood - previous) < 1e-3:
             break
@@ -119,42 +122,45 @@ def fit_mixtures(
 
 def _maximise(
     clouds: Sequence[WeightedPoints],
-    shares: Sequence[Floats],
+    responsibilities: Sequence[Floats],
     start: Mixtures,
-    shape: CovarianceSettings,
+    settings: CovarianceSettings,
     spread: Floats,
 ) -> Mixtures:
-    imagined = len(spread) / 2 + 1
-    owners, weights, means, scatters, freedoms = [], [], [], [], []
-    for owner, (cloud, share) in enumerate(zip(clouds, shares, strict=True)):
-        members = share.sum(1)
-        masses = share[members >= min(_LEAST_MEMBERS, members.max())] * cloud.weights
+    """EM's M step. Components with almost no members are dropped."""
+    pseudo_count = len(spread) / 2 + 1
+    owners, weights, means, scatters, degrees_of_freedom = [], [], [], [], []
+    for owner, (cloud, responsibility) in enumerate(zip(clouds, responsibilities, strict=True)):
+        members = responsibility.sum(1)
+        masses = responsibility[members >= min(_MIN_MEMBERS, members.max())] * cloud.weights
         counts = masses.sum(1)
         points = cloud.points - start.means[owner][:, None]
         centres = masses @ points.T / counts[:, None]
-        if shape.is_linear:
+        if settings.is_linear:
             own = [(points * masses.sum(0)) @ points.T - (centres.T * counts) @ centres]
             freedom = np.array([max(counts.sum() - len(counts), 0)])
         else:
             deviations = (points - centre[:, None] for centre in centres)
             own = [(each * mass) @ each.T for each, mass in zip(deviations, masses, strict=True)]
             freedom = np.maximum(counts - 1, 0)
-        prior = imagined * start.covariances[owner % len(start.covariances)]
+        prior = pseudo_count * start.covariances[owner % len(start.covariances)]
         scatters += [scatter + prior for scatter in own]
-        freedoms.append(freedom + imagined)
+        degrees_of_freedom.append(freedom + pseudo_count)
         owners += [owner] * len(counts)
         weights.append(counts / counts.sum())
         means.append(centres + start.means[owner])
-    covariances = shape.covariances(np.array(scatters), np.concatenate(freedoms), spread)
+    covariances = settings.covariances(
+        np.array(scatters), np.concatenate(degrees_of_freedom), spread
+    )
     return Mixtures(np.array(owners), np.concatenate(weights), np.concatenate(means), covariances)
 
 
 def _k_means(points: Floats, weights: Floats, size: int, random: np.random.Generator) -> Floats:
-    """(clusters, n) memberships. With few clusters one bad seed matters, so it starts thrice."""
+    """(clusters, n) memberships. With few clusters a bad start matters, so it tries three."""
     points = points - points.mean(axis=1, keepdims=True)
     weighted, results = (points * weights).T, []
     for _ in range(3 if 1 < size < 8 else 1):
-        centres = _seeds(points, weights, size, random)
+        centres = _initial_centres(points, weights, size, random)
         for _ in range(6):
             distances = _squared_distances(centres, points)
             closest = distances.argmin(0)
@@ -164,8 +170,10 @@ def _k_means(points: Floats, weights: Floats, size: int, random: np.random.Gener
     return min(results, key=lambda result: result[0])[1]
 
 
-def _seeds(points: Floats, weights: Floats, size: int, random: np.random.Generator) -> Floats:
-    """k-means++: each seed is drawn with odds of its squared distance from those before it."""
+def _initial_centres(
+    points: Floats, weights: Floats, size: int, random: np.random.Generator
+) -> Floats:
+    """k-means++: each centre is drawn in proportion to its squared distance from earlier ones."""
     seeds: list[Floats] = []
     nearest = np.ones(len(weights))
     while len(seeds) < size and (chances := np.cumsum(nearest * weights))[-1] > 0:

@@ -72,7 +72,7 @@ def estimate_from(
     # The matrices are small, and one thread gives the same bits whatever the machine offers.
     with threadpool_limits(1, "blas"):
         pruning, notes = _pruning(evidence, inputs)
-        evidence, inputs = pruning.evidence(evidence), _narrowed(inputs, pruning)
+        evidence, inputs = pruning.apply(evidence), _narrowed(inputs, pruning)
         if options.features:
             check_features(evidence, options.features)
         choices = _prior_choices(evidence, options, configured)
@@ -95,8 +95,8 @@ def _fit(
 ) -> Fit:
     asked = tuning.recipe if tuning else options
     reduced = reduction(evidence, asked.features)
-    evidence = reduced.evidence(evidence)
-    shape, notes = (tuning.recipe.shape, []) if tuning else _shape(evidence, outcomes, options)
+    evidence = reduced.apply(evidence)
+    shape, notes = (tuning.recipe.covariance, []) if tuning else _shape(evidence, outcomes, options)
     singles = single_gaussians(evidence, shape)
     _check_sound(evidence, singles, outcomes, shape)
     parts = split_classes(evidence, singles, shape, asked.components or 1).components()

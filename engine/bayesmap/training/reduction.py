@@ -1,4 +1,6 @@
-"""Fewer features than bands: redundant bands, principal components, discriminants and selection."""
+"""Feature reduction: redundant bands, principal components, Fisher discriminants, band
+selection.
+"""
 
 from __future__ import annotations
 
@@ -11,16 +13,21 @@ from bayesmap.errors import InputError
 from bayesmap.inspection.separability import jeffries_matusita
 from bayesmap.theory.gaussian import frozen
 from bayesmap.theory.spec import Projection
-from bayesmap.training.covariance import NEGLIGIBLE, SAMPLES_PER_BAND, CovarianceSettings, is_sound
+from bayesmap.training.covariance import (
+    NEGLIGIBLE,
+    SAMPLES_PER_BAND,
+    CovarianceSettings,
+    is_well_conditioned,
+)
 from bayesmap.training.statistics import Moments, TrainingSet, pooled_freedom
 from bayesmap.types import Floats
 
-_MOST_PAIRS = 300
+_MAX_PAIRS = 300
 
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
-    """Some of the bands, then perhaps a projection of them."""
+    """A subset of the bands, and optionally a projection of that subset."""
 
     bands: tuple[int, ...]
     projection: Projection | None = None
@@ -31,24 +38,25 @@ class Reduction:
             return projection.matrix @ (points - projection.centre[:, None])
         return points
 
-    def evidence(self, evidence: TrainingSet) -> TrainingSet:
-        if not self.projection and len(self.bands) == evidence.dimensions:
-            return evidence
-        classes = [each.marginal(self.bands) for each in evidence.classes]
+    def apply(self, training: TrainingSet) -> TrainingSet:
+        """The training set in the reduced features."""
+        if not self.projection and len(self.bands) == training.dimensions:
+            return training
+        classes = [each.marginal(self.bands) for each in training.classes]
         if projection := self.projection:
             classes = [each.projected(projection.matrix, projection.centre) for each in classes]
-        sample = replace(evidence.sample, points=self.points(evidence.sample.points))
+        sample = replace(training.sample, points=self.points(training.sample.points))
         return TrainingSet(tuple(classes), sample)
 
 
 def redundant_bands(overall: Moments) -> dict[int, tuple[int, ...]]:
-    """Each band that adds nothing, and the earlier bands that it repeats: none, if constant."""
+    """Maps each redundant band to the earlier bands that determine it: none, if it is constant."""
     spread = np.sqrt(overall.covariance.diagonal())
     varies = spread > 1e-14 * np.abs(overall.mean)
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
     correlation = overall.covariance * np.outer(scale, scale)
     residual = correlation.copy()
-    # Among few samples any band is a combination of others, so only copies can be told.
+    # Among few samples any band is a combination of others, so only copies can be detected.
     finds_combinations = overall.count > 2 * len(spread) + 2
     kept: list[int] = []
     redundant: dict[int, tuple[int, ...]] = {}
@@ -68,75 +76,82 @@ def redundant_bands(overall: Moments) -> dict[int, tuple[int, ...]]:
     return redundant
 
 
-def most_features(kind: str, evidence: TrainingSet) -> int:
-    limits = {"pca": evidence.overall.count - 1, "fisher": len(evidence.classes) - 1}
-    return min(evidence.dimensions, limits.get(kind, evidence.dimensions))
+def most_features(kind: str, training: TrainingSet) -> int:
+    limits = {"pca": training.overall.count - 1, "fisher": len(training.classes) - 1}
+    return min(training.dimensions, limits.get(kind, training.dimensions))
 
 
-def reduction(evidence: TrainingSet, features: str | None) -> Reduction:
-    """What `pca:N`, `fisher:N` or `select:N` comes to for these classes."""
-    every_band = tuple(range(evidence.dimensions))
+def reduction(training: TrainingSet, features: str | None) -> Reduction:
+    """Fits the reduction that `features` names: `pca:N`, `fisher:N`, `select:N` or None."""
+    every_band = tuple(range(training.dimensions))
     if features is None:
         return Reduction(every_band)
     kind, count = features.partition(":")[0], int(features.partition(":")[2])
     if kind == "select":
-        return Reduction(tuple(sorted(_select(evidence, count))))
-    axes = (_principal_axes if kind == "pca" else _fisher_axes)(evidence)[:count]
+        return Reduction(tuple(sorted(_select_bands(training, count))))
+    axes = (_principal_axes if kind == "pca" else _fisher_axes)(training)[:count]
     # An axis may point either way; fixing the sign makes the model the same on every machine.
     signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
     matrix = frozen(axes * signs[:, None])
-    return Reduction(every_band, Projection(matrix, frozen(evidence.overall.mean), kind))
+    return Reduction(every_band, Projection(matrix, frozen(training.overall.mean), kind))
 
 
-def check_features(evidence: TrainingSet, features: str) -> None:
+def check_features(training: TrainingSet, features: str) -> None:
     kind, _, count = features.partition(":")
-    if int(count) > (most := most_features(kind, evidence)):
+    if int(count) > (most := most_features(kind, training)):
         raise InputError(
-            f"{features} asks for too much: {len(evidence.classes)} classes in "
-            f"{evidence.dimensions} usable bands give at most {kind}:{most}. Ask for fewer.",
+            f"{features} asks for too much: {len(training.classes)} classes in "
+            f"{training.dimensions} usable bands give at most {kind}:{most}. Ask for fewer.",
             ("features",),
         )
 
 
-def _principal_axes(evidence: TrainingSet) -> Floats:
-    return np.linalg.eigh(evidence.overall.covariance)[1].T[::-1]
+def _principal_axes(training: TrainingSet) -> Floats:
+    return np.linalg.eigh(training.overall.covariance)[1].T[::-1]
 
 
-def _fisher_axes(evidence: TrainingSet) -> Floats:
-    """The directions that part the means most, each of unit variance within the classes."""
-    whitening = np.linalg.inv(np.linalg.cholesky(_steady_covariances(evidence, 1)[0]))
-    gaps = np.array([each.mean - evidence.overall.mean for each in evidence.classes])
-    weighted = np.sqrt(evidence.counts)[:, None] * gaps @ whitening.T
+def _fisher_axes(training: TrainingSet) -> Floats:
+    """The directions that best separate the means, each of unit variance within the classes."""
+    whitening = np.linalg.inv(np.linalg.cholesky(_regularised_covariances(training, 1)[0]))
+    gaps = np.array([each.mean - training.overall.mean for each in training.classes])
+    weighted = np.sqrt(training.counts)[:, None] * gaps @ whitening.T
     return np.linalg.svd(weighted, full_matrices=False)[2] @ whitening
 
 
-def _steady_covariances(evidence: TrainingSet, shrinkage: float) -> Floats:
-    """Class covariances that are sound however few the samples."""
-    scatters = np.array([each.scatter for each in evidence.classes])
-    arguments = scatters, evidence.counts - 1, evidence.spread
-    plain = is_sound(CovarianceSettings("shared").covariances(*arguments)[0], evidence.spread)
-    ample = pooled_freedom(evidence.classes) >= SAMPLES_PER_BAND * evidence.dimensions
+def _regularised_covariances(training: TrainingSet, shrinkage: float) -> Floats:
+    """Class covariances that are invertible however few the samples."""
+    scatters = np.array([each.scatter for each in training.classes])
+    arguments = scatters, training.counts - 1, training.spread
+    plain = is_well_conditioned(
+        CovarianceSettings("shared").covariances(*arguments)[0], training.spread
+    )
+    ample = pooled_freedom(training.classes) >= SAMPLES_PER_BAND * training.dimensions
     return CovarianceSettings("full", shrinkage, 0 if plain and ample else 0.02).covariances(
         *arguments
     )
 
 
-def _select(evidence: TrainingSet, count: int) -> Sequence[int]:
+def _select_bands(training: TrainingSet, count: int) -> Sequence[int]:
     """Add, one by one, the band that most raises the mean Jeffries-Matusita distance.
 
     Each pair's Gaussians are kept conditioned on the bands chosen so far, so that a step costs a
     one-band Bhattacharyya distance for each candidate.
     """
-    means = np.array([each.mean for each in evidence.classes])
-    covariances = _steady_covariances(evidence, min(count / evidence.counts.min(), 0.9))
-    first, second = _closest_pairs(means / np.sqrt(evidence.spread))
+    means = np.array([each.mean for each in training.classes])
+    covariances = _regularised_covariances(training, min(count / training.counts.min(), 0.9))
+    first, second = _closest_pairs(means / np.sqrt(training.spread))
     gaps, distances = means[first] - means[second], np.zeros((len(first), 1))
-    own, blend = _Conditioned(covariances), _Conditioned(covariances, first, second)
+    own, blend = (
+        _ConditionalVariances(covariances),
+        _ConditionalVariances(covariances, first, second),
+    )
     chosen: list[int] = []
     for _ in range(count):
-        volumes = np.log(own.variances)
-        unlike = np.log(blend.variances) / 2 - (volumes[first] + volumes[second]) / 4
-        trials = distances + gaps**2 / blend.variances / 8 + unlike
+        log_variances = np.log(own.variances)
+        shape_term = (
+            np.log(blend.variances) / 2 - (log_variances[first] + log_variances[second]) / 4
+        )
+        trials = distances + gaps**2 / blend.variances / 8 + shape_term
         # The second term decides among bands once every pair is far apart.
         merit = (jeffries_matusita(np.maximum(trials, 0)) + 1e-9 * np.log1p(trials.clip(0))).sum(0)
         merit[chosen] = -np.inf
@@ -151,11 +166,11 @@ def _closest_pairs(means: Floats) -> tuple[np.ndarray, np.ndarray]:
     first, second = np.triu_indices(len(means), 1)
     products = means @ means.T
     apart = products[first, first] + products[second, second] - 2 * products[first, second]
-    closest = np.argsort(apart, kind="stable")[:_MOST_PAIRS]
+    closest = np.argsort(apart, kind="stable")[:_MAX_PAIRS]
     return first[closest], second[closest]
 
 
-class _Conditioned:
+class _ConditionalVariances:
     """Band variances of each covariance, or of the average of each pair, given some bands."""
 
     def __init__(self, covariances: Floats, *pair: np.ndarray) -> None:

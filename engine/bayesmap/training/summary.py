@@ -89,7 +89,7 @@ def summarise(
             "The held-out figures are too good for a class that has one training area: "
             f"{', '.join(spec.classes[at].name for at in lone)}. Draw several, far apart."
         )
-    shape, features = estimate.recipe.shape, estimate.recipe.features
+    shape, features = estimate.recipe.covariance, estimate.recipe.features
     model = Model(spec, dict.fromkeys(notes))
     return TrainingSummary(model, shape.form, shape.shrinkage, shape.ridge, features, report)
 
@@ -118,7 +118,7 @@ def _report(estimate: Fit, source_names: Sequence[str]) -> TuningReport | None:
 
 
 def _settings(estimate: Fit, report: TuningReport) -> str:
-    recipe, shape = estimate.recipe, estimate.recipe.shape
+    recipe, shape = estimate.recipe, estimate.recipe.covariance
     parts = [
         f"{shape.form} covariance",
         shape.shrinkage and f"shrinkage {shape.shrinkage:g}",

@@ -15,7 +15,7 @@ _STEP = 1e-6
 
 def read(lines: Lines) -> Imported:
     lines.comment = "#"
-    size = lines.band_count(lines.whole(lines.take("the layer count", "/*"), "the layer count"))
+    size = lines.band_count(lines.integer(lines.take("the layer count", "/*"), "the layer count"))
     layers = [lines.take("a layer", "/*").split(maxsplit=1)[1:] for _ in range(size)]
     _, count, _, parametric = lines.numbers(4, "the type and the counts")
     if parametric != size or "covariance" not in lines.text.lower():
@@ -34,7 +34,7 @@ def read(lines: Lines) -> Imported:
 
 def _class(lines: Lines, size: int) -> ImportedClass:
     code, samples, name, *_ = [*lines.take("a class").split(maxsplit=2), "", ""]
-    identity = lines.whole(code, "the class id"), name, lines.whole(samples, "the cell count")
+    identity = lines.integer(code, "the class id"), name, lines.integer(samples, "the cell count")
     mean = lines.numbers(size, "the means")
     # Each row is led by its number.
     rows = [lines.numbers(size + 1, f"row {row + 1} of the covariance") for row in range(size)]

@@ -1,4 +1,4 @@
-"""Signature files that other classifiers wrote, told apart by their content."""
+"""Recognises other classifiers' signature files by their content, and reads them."""
 
 from __future__ import annotations
 

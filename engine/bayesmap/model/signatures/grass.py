@@ -15,12 +15,12 @@ def read_sig(lines: Lines) -> Imported:
     version = _version(lines, newest=2)
     lines.take("the title", "#")
     labels = lines.take("the band labels").split() if version else []
-    has_ids = version == 2 and lines.whole(lines.take("the flag"), "the flag") == 1
+    has_ids = version == 2 and lines.integer(lines.take("the flag"), "the flag") == 1
     size, classes = len(labels), []
     while lines.peek():
         name = lines.take("a class's name", "#")
-        samples = lines.whole(lines.take("the count"), "the count")
-        code = lines.whole(lines.take("the class id"), "the class id") if has_ids else None
+        samples = lines.integer(lines.take("the count"), "the count")
+        code = lines.integer(lines.take("the class id"), "the class id") if has_ids else None
         means = lines.take("the means")
         size = lines.band_count(size or len(means.split()))
         mean = lines.numbers(size, "the means", means)
@@ -37,7 +37,7 @@ def read_sigset(lines: Lines) -> Imported:
     lines.take("the title", "title:")
     tag, value = _tagged(lines, "the bands")
     labels = value.split() if tag == "semantic_labels" else []
-    size = lines.band_count(len(labels) or lines.whole(value, "the number of bands"))
+    size = lines.band_count(len(labels) or lines.integer(value, "the number of bands"))
     classes = []
     while lines.peek():
         if _tagged(lines, "a class")[0] == "class":
@@ -46,10 +46,10 @@ def read_sigset(lines: Lines) -> Imported:
 
 
 def _version(lines: Lines, newest: int) -> int:
-    """0 for GRASS 7 and older, which wrote none."""
+    """The format's version: 0 for GRASS 7 and older, which wrote none."""
     if not lines.peek().isdigit():
         return 0
-    if (version := lines.whole(lines.take("the version"), "the version")) > newest:
+    if (version := lines.integer(lines.take("the version"), "the version")) > newest:
         raise lines.refusal(f"Version {version} is newer than {newest}", "Upgrade bayesmap.")
     return version
 
@@ -71,7 +71,7 @@ def _sigset_class(lines: Lines, size: int) -> ImportedClass:
     while (entry := _tagged(lines, "`endclass:`"))[0] != "endclass":
         match entry:
             case "classnum", value:
-                code = lines.whole(value, "the class id")
+                code = lines.integer(value, "the class id")
             case "classtitle", value:
                 name = value
             case "subclass", _:

@@ -1,4 +1,4 @@
-"""What the signature formats have in common, and the model that is made of it."""
+"""The content common to all signature formats, and its conversion to a model."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ class Imported:
     bands: Sequence[str | None]
     relative_step: float = 0.0
     absolute_step: float = 0.0
-    """The last digit that the file keeps of a number: relative to it, or absolute."""
+    """The precision to which the file rounds numbers: relative to their size, or absolute."""
     used: tuple[int, ...] | None = None
 
 
 def to_spec(imported: Imported, path: Path) -> tuple[ModelSpec, tuple[str, ...]]:
-    """A model in stored units with equal priors, as the tools apply their signatures; and notes."""
+    """The model and its notes. Like the tools, it takes stored units and equal priors."""
     try:
         classes, notes = _signatures(imported)
         bands = name_bands(imported.bands)
@@ -66,15 +66,18 @@ def _signatures(imported: Imported) -> tuple[tuple[Signature, ...], tuple[str, .
     check_size(len(entries), len(parts), len(parts), len(parts[0].mean))
     typical = np.mean([np.abs(part.covariance.diagonal()) for part in parts], axis=0)
     ids = fill_ids([entry.id for entry in entries])
-    signatures, mended = [], []
+    signatures, repaired = [], []
     for entry, code, name in zip(entries, ids, _names(entries, ids), strict=True):
         components = []
         for part in entry.parts:
-            covariance = _definite(part.covariance, _steps(part, typical, imported), name)
-            mended += [name] * (covariance is not part.covariance)
+            covariance = _positive_definite(
+                part.covariance, _rounding_steps(part, typical, imported), name
+            )
+            if covariance is not part.covariance:
+                repaired.append(name)
             components.append(Component(part.weight, Gaussian(part.mean, covariance)))
         signatures.append(Signature(code, name, tuple(components), 1, entry.color, entry.samples))
-    return tuple(signatures), _notes(imported, ids, mended, typical)
+    return tuple(signatures), _notes(imported, ids, repaired, typical)
 
 
 def _names(entries: Sequence[ImportedClass], ids: Sequence[int]) -> list[str]:
@@ -85,7 +88,7 @@ def _names(entries: Sequence[ImportedClass], ids: Sequence[int]) -> list[str]:
     ]
 
 
-def _steps(part: ImportedGaussian, typical: Floats, imported: Imported) -> Floats:
+def _rounding_steps(part: ImportedGaussian, typical: Floats, imported: Imported) -> Floats:
     """Per band, the rounding step of its variance."""
     if not typical.all():
         raise InputError(
@@ -97,13 +100,13 @@ def _steps(part: ImportedGaussian, typical: Floats, imported: Imported) -> Float
     return imported.absolute_step + imported.relative_step * scale
 
 
-def _definite(covariance: Floats, steps: Floats, name: str) -> Floats:
+def _positive_definite(covariance: Floats, steps: Floats, name: str) -> Floats:
     """The covariance itself or, if it is not positive definite, one within the file's rounding."""
     unit = np.sqrt(np.outer(steps, steps))
     values, vectors = np.linalg.eigh(covariance / unit)
     if values[0] > max(1e-3, 1e-15 * values[-1]):
         return covariance
-    # Each entry is within half a step of the truth, so an eigenvalue is within half the size.
+    # Each entry is within half a step of the truth, so an eigenvalue is within d/2 steps.
     if values[0] < -len(values):
         raise InputError(
             f"The covariance of class '{name}' is not positive definite, by more than the file's "
@@ -113,7 +116,7 @@ def _definite(covariance: Floats, steps: Floats, name: str) -> Floats:
 
 
 def _notes(
-    imported: Imported, ids: Sequence[int], mended: Sequence[str], typical: Floats
+    imported: Imported, ids: Sequence[int], repaired: Sequence[str], typical: Floats
 ) -> tuple[str, ...]:
     notes = []
     if all(entry.id is None for entry in imported.classes):
@@ -123,10 +126,10 @@ def _notes(
             "The file keeps three digits or fewer of some variances. Training with bayesmap "
             "would give a more exact model."
         )
-    if mended:
+    if repaired:
         notes.append(
             "Covariances that were singular as written were widened by the file's last digit, "
-            f"for class {', '.join(dict.fromkeys(mended))}."
+            f"for class {', '.join(dict.fromkeys(repaired))}."
         )
     if any("\ufffd" in entry.name for entry in imported.classes):
         notes.append("Some class names are not UTF-8, and lost letters. Save the file as UTF-8.")

@@ -22,7 +22,7 @@ class Lines:
         # Other tools write names in whatever encoding the system uses; the numbers are ASCII.
         self.text, self.path = content.decode("utf-8-sig", errors="replace"), path
         self.number = 1
-        """That of the line last taken."""
+        """The number of the line last taken."""
         self.comment: str | None = None
         """Lines that start with this are passed over."""
         self._lines = self.text.splitlines()
@@ -38,7 +38,7 @@ class Lines:
         return ""
 
     def take(self, wanted: str, prefix: str = "") -> str:
-        """The next line, less the prefix that it must have."""
+        """The next line, without its required prefix. `wanted` describes it for error messages."""
         line = self.peek()
         if not line:
             raise self.refusal(f"The file ends before {wanted}")
@@ -68,7 +68,7 @@ class Lines:
             raise self.refusal(f"Expected numbers for {wanted}, but found '{text.strip()[:40]}'")
         return values
 
-    def whole(self, text: str, wanted: str) -> int:
+    def integer(self, text: str, wanted: str) -> int:
         if not re.fullmatch(r"-?[0-9]{1,18}", text.strip()):
             raise self.refusal(f"Expected a whole number for {wanted}, but found '{text[:40]}'")
         return int(text)

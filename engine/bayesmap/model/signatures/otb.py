@@ -1,6 +1,6 @@
 """The model of OTB's `bayes` classifier, which is OpenCV's NormalBayesClassifier.
 
-The file is not standard YAML, and can pass the size allowed for that, so it is read by lines.
+The file is not standard YAML, and can exceed the size limit for YAML, so it is read by lines.
 """
 
 from __future__ import annotations

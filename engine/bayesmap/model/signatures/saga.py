@@ -31,7 +31,7 @@ def read(lines: Lines) -> Imported:
     except ElementTree.ParseError as error:
         lines.number = error.position[0]
         raise lines.refusal(f"This is not valid XML ({error})") from None
-    size = lines.band_count(lines.whole(root.findtext("features/count", ""), "features/count"))
+    size = lines.band_count(lines.integer(root.findtext("features/count", ""), "features/count"))
     classes = [_class(element, size, lines) for element in root.iterfind("classes/class")]
     # SAGA's id is the training field's value, as text.
     if all(re.fullmatch(r"[0-9]{1,9}(\.0*)?", each.name) for each in classes):

@@ -1,4 +1,4 @@
-"""Temperatures that make posteriors mean what they say, and the scores that judge them."""
+"""Temperature scaling of posteriors, the Brier score and the calibration error."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from bayesmap.types import Floats, Integers
 
 
 def tempered_posteriors(scores: Floats, temperature: float = 1.0) -> Floats:
-    """From ln(prior × density), classes first."""
+    """Posteriors at a temperature, from (classes, n) values of ln(prior × density)."""
     # exp is many times slower where it underflows.
     odds = np.exp(np.maximum((scores - scores.max(0)) / temperature, -80))
     return odds / odds.sum(0)
 
 
-def brier_score(chances: Floats, truth: Integers, weights: Floats) -> float:
-    """The mean squared error of posteriors. Unlike log loss, a few wild pixels cannot rule it."""
-    errors = np.einsum("kn,kn->n", chances, chances) - 2 * chances[truth, np.arange(len(truth))] + 1
+def brier_score(posteriors: Floats, truth: Integers, weights: Floats) -> float:
+    """The mean squared error of posteriors. Unlike log loss, a few outliers cannot dominate it."""
+    of_truth = posteriors[truth, np.arange(len(truth))]
+    errors = np.einsum("kn,kn->n", posteriors, posteriors) - 2 * of_truth + 1
     return float(np.average(errors, weights=weights))
 
 
@@ -27,18 +28,18 @@ def fit_temperature(
     truth: Integers,
     weights: Floats,
     expected: float = 1.0,
-    firmness: float = 1e-4,
+    penalty: float = 1e-4,
     steps: int = 7,
 ) -> tuple[float, float]:
-    """The temperature with the least Brier score, and that score.
+    """The temperature with the least penalised Brier score, and its score without the penalty.
 
-    A factor of e away from the `expected` temperature must save `firmness`. Without that, the
-    temperature would fall to 0 wherever no held-out point is wrong.
+    The penalty is `penalty` × ln(temperature / expected)². Without it, the temperature would fall
+    to 0 wherever no held-out point is wrong.
     """
 
-    def trial(away: float) -> tuple[float, float, float]:
-        loss = brier_score(tempered_posteriors(scores, expected * math.exp(away)), truth, weights)
-        return loss + firmness * away**2, away, loss
+    def trial(shift: float) -> tuple[float, float, float]:
+        loss = brier_score(tempered_posteriors(scores, expected * math.exp(shift)), truth, weights)
+        return loss + penalty * shift**2, shift, loss
 
     best = min(map(trial, (-1.8, 0.0, 1.5, 3.0)))
     for step in 0.5 ** np.arange(steps):

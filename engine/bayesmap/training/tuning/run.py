@@ -1,4 +1,4 @@
-"""`--tune`: the chosen recipe, its held-out figures, its temperatures and the doubtful areas."""
+"""`--tune`: chooses a recipe, validates and calibrates it, and finds mislabelled areas."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ from bayesmap.training.tuning.calibration import (
 )
 from bayesmap.training.tuning.folds import (
     FOLDS,
+    area_ids,
     grouped_folds,
     intraclass_correlation,
     spatial_groups,
-    whole_areas,
 )
 from bayesmap.training.tuning.search import search
 from bayesmap.training.tuning.validation import Trial, Validation
@@ -33,16 +33,16 @@ Surroundings = Callable[[Integers, int], np.ndarray]
 """From places (3, n) and a radius to the pixels around each: (bands, n, side²), NaN if invalid."""
 
 _RADIUS = 4
-_POINTS = 12_000
-_OUTVOTED = 0.7
+_MAX_POINTS = 12_000
+_MISLABELLED_SHARE = 0.7
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """An area most of whose pixels go to one other class when it is held out."""
+    """An area that may be mislabelled: when held out, most of its pixels go to one other class."""
 
     area: int
-    """As the sample numbers it."""
+    """Its id in `Sample.areas`."""
     place: tuple[int, ...]
     """The scene, row and column of one of its pixels."""
     labelled: int
@@ -56,33 +56,35 @@ class Tuning:
     priors: str
     calibration: Calibration
     accuracy: float
-    """Held out, and over all labelled pixels, as is the calibration error."""
+    """Cross-validated, and weighted to stand for all labelled pixels; so is the next figure."""
     calibration_error: float
     class_accuracies: tuple[float | None, ...]
     """None for a class that lies in one place, so that it could not be held out."""
     trials: int
     suspects: tuple[Suspect, ...]
     in_one_area: tuple[int, ...]
-    """The classes whose only polygon was held out in parts, which flatters them."""
+    """The classes whose only polygon was held out in parts, so their accuracy is optimistic."""
 
 
 def tune(
-    evidence: TrainingSet,
+    training: TrainingSet,
     options: TrainingOptions,
     priors: Mapping[str, Floats],
     surroundings: Surroundings | None = None,
 ) -> Tuning:
     """Choose the settings that the options leave open, and one of the named priors."""
-    evidence = evidence.thinned(_per_class(np.bincount(evidence.sample.codes)))
-    groups = spatial_groups(evidence)
-    correlation, independent = intraclass_correlation(evidence, groups)
-    doubt = _doubt(independent)
-    searched = Validation(evidence, grouped_folds(evidence, groups), priors)
+    training = training.thinned(_class_size_cap(np.bincount(training.sample.codes)))
+    groups = spatial_groups(training)
+    correlation, effective_size = intraclass_correlation(training, groups)
+    margin = _chance_margin(effective_size)
+    searched = Validation(training, grouped_folds(training, groups), priors)
     trial = (
-        search(searched, options, doubt + 0.2 / independent) if len(evidence.classes) > 1 else None
+        search(searched, options, margin + 0.2 / effective_size)
+        if len(training.classes) > 1
+        else None
     )
-    # Other folds than chose the recipe, and more of them, so that each fit is more like the final.
-    validation = Validation(evidence, grouped_folds(evidence, groups, 2 * FOLDS), priors)
+    # New folds reduce selection bias, and more of them make each fit closer to the final one.
+    validation = Validation(training, grouped_folds(training, groups, 2 * FOLDS), priors)
     if trial is None or (logs := validation.log_densities(trial.recipe)) is None:
         raise InputError(
             "Tuning needs two or more classes, each with enough pixels to fit a model while some "
@@ -91,13 +93,13 @@ def tune(
         )
     truth, weights = validation.truth, validation.weights
     scores = logs + validation.log_priors(trial.priors)
-    # Where few areas decide the temperature, it leans on how much areas differ within a class.
-    expected, firmness = (1 - correlation) ** -2, 0.6 * doubt + 1e-4
-    temperature, _ = fit_temperature(scores, truth, weights, expected, firmness)
+    # With few areas, pull the temperature towards what the intraclass correlation predicts.
+    expected, penalty = (1 - correlation) ** -2, 0.6 * margin + 1e-4
+    temperature, _ = fit_temperature(scores, truth, weights, expected, penalty)
     right = scores.argmax(0) == truth
     smoothed = 1.0
     if surroundings:
-        smoothed = _smoothed_temperature(validation, trial, temperature, firmness, surroundings)
+        smoothed = _smoothed_temperature(validation, trial, temperature, penalty, surroundings)
     return Tuning(
         trial.recipe,
         trial.priors,
@@ -106,52 +108,52 @@ def tune(
         calibration_error(tempered_posteriors(scores, temperature).max(0), right, weights),
         tuple(
             float(right[truth == code].mean()) if code in truth else None
-            for code in range(len(evidence.classes))
+            for code in range(len(training.classes))
         ),
         len(searched.trials),
         _suspects(validation, trial, scores),
-        _in_one_area(evidence),
+        _in_one_area(training),
     )
 
 
-def _in_one_area(evidence: TrainingSet) -> tuple[int, ...]:
-    areas = whole_areas(evidence)
-    classes = enumerate(areas[members] for members in by_code(evidence.sample.codes))
+def _in_one_area(training: TrainingSet) -> tuple[int, ...]:
+    areas = area_ids(training)
+    classes = enumerate(areas[members] for members in by_code(training.sample.codes))
     return tuple(code for code, own in classes if own[0] != NO_AREA and not np.ptp(own))
 
 
-def _doubt(independent: float) -> float:
-    """How much Brier score luck can explain, given what the points are worth.
+def _chance_margin(effective_size: float) -> float:
+    """The gain in Brier score that chance can explain, at this effective sample size.
 
     Among 15 polygons the best held-out recipe was mostly a lucky one, which lost five points of
     accuracy to the usual one on other polygons; from about 50 little is left but sampling error.
     """
-    return 0.35 * math.exp(-independent / 10)
+    return 0.35 * math.exp(-effective_size / 10)
 
 
-def _per_class(sizes: Integers) -> int:
-    """The largest number of points a class that keeps the whole sample affordable."""
+def _class_size_cap(sizes: Integers) -> int:
+    """The largest cap on each class's points that keeps their total within `_MAX_POINTS`."""
     caps = np.arange(10, int(sizes.max()) + 10, 10)
-    return int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= _POINTS].max(initial=10))
+    return int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= _MAX_POINTS].max(initial=10))
 
 
 def _smoothed_temperature(
     validation: Validation,
     trial: Trial,
     temperature: float,
-    firmness: float,
+    penalty: float,
     surroundings: Surroundings,
 ) -> float:
-    """Fitted to held-out pixels' posteriors, averaged with their neighbours' as `classify` does."""
-    sample = validation.evidence.sample
+    """The temperature for held-out posteriors after smoothing them as `classify` does."""
+    sample = validation.training.sample
     taps = np.exp(-((np.arange(-_RADIUS, _RADIUS + 1) / Calibration.FITTED_SIGMA) ** 2) / 2)
     kernel = np.outer(taps, taps).ravel()
     count = min(
-        3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * len(validation.evidence.classes)))
+        3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * len(validation.training.classes)))
     )
     chosen = lowest(position_hashes(*sample.places[::-1]), np.flatnonzero(validation.held), count)
     patches = surroundings(sample.places[:, chosen], _RADIUS)
-    averages = np.empty((len(validation.evidence.classes), len(chosen)))
+    averages = np.empty((len(validation.training.classes), len(chosen)))
     for members in by_code(validation.folds[chosen]):
         fitted = validation.fit(trial.recipe, validation.folds[chosen[members[0]]])
         assert fitted, "the recipe was fitted to this fold before"
@@ -159,31 +161,41 @@ def _smoothed_temperature(
             pixels = patches[:, part].astype(np.float64)
             valid = np.isfinite(pixels).all(axis=0)
             scores = fitted.log_densities(pixels[:, valid]) + validation.log_priors(trial.priors)
-            chances = np.zeros((len(averages), *valid.shape))
-            chances[:, valid] = tempered_posteriors(scores, temperature)
-            averages[:, part] = chances @ kernel
-    logs, weights = np.log(np.maximum(averages, 1e-300)), validation.evidence.weights[chosen]
-    return fit_temperature(logs, sample.codes[chosen], weights, 1, firmness)[0]
+            posteriors = np.zeros((len(averages), *valid.shape))
+            posteriors[:, valid] = tempered_posteriors(scores, temperature)
+            averages[:, part] = posteriors @ kernel
+    logs, weights = np.log(np.maximum(averages, 1e-300)), validation.training.weights[chosen]
+    return fit_temperature(logs, sample.codes[chosen], weights, 1, penalty)[0]
 
 
 def _suspects(validation: Validation, trial: Trial, scores: Floats) -> tuple[Suspect, ...]:
-    """Judged twice, the second time without the first's suspects, which mislead about others."""
-    areas = np.where(validation.held, whole_areas(validation.evidence), NO_AREA)
-    suspects = _outvoted(validation, areas, scores)
+    """The areas that may be mislabelled.
+
+    A mislabelled area distorts the fit for others, so the test is repeated without the first
+    suspects in the training data.
+    """
+    areas = np.where(validation.held, area_ids(validation.training), NO_AREA)
+    suspects = _misclassified_areas(validation, areas, scores)
     if suspects:
         logs = validation.log_densities(trial.recipe, without=np.isin(areas, list(suspects)))
         if logs is not None:
-            suspects = _outvoted(validation, areas, logs + validation.log_priors(trial.priors))
+            suspects = _misclassified_areas(
+                validation, areas, logs + validation.log_priors(trial.priors)
+            )
     return tuple(sorted(suspects.values(), key=lambda each: (-each.share, each.place)))
 
 
-def _outvoted(validation: Validation, areas: Integers, scores: Floats) -> dict[int, Suspect]:
-    sample, areas = validation.evidence.sample[validation.held], areas[validation.held]
+def _misclassified_areas(
+    validation: Validation, areas: Integers, scores: Floats
+) -> dict[int, Suspect]:
+    sample, areas = validation.training.sample[validation.held], areas[validation.held]
     decided, suspects = scores.argmax(0), {}
     for members in by_code(areas - NO_AREA):
         votes, first = np.bincount(decided[members]) / len(members), members[0]
-        is_outvoted = votes.argmax() != sample.codes[first] and votes.max() >= _OUTVOTED
-        if is_outvoted and areas[first] != NO_AREA and len(members) >= 3:
+        is_misclassified = (
+            votes.argmax() != sample.codes[first] and votes.max() >= _MISLABELLED_SHARE
+        )
+        if is_misclassified and areas[first] != NO_AREA and len(members) >= 3:
             places = sample.places[:, members]
             middle = np.abs(places - np.median(places, axis=1)[:, None]).sum(0).argmin()
             suspects[int(areas[first])] = Suspect(

@@ -30,25 +30,25 @@ class FoldModel:
 
 @dataclass(frozen=True)
 class Trial:
-    """A recipe's held-out figures, under the priors that suit it best."""
+    """A recipe's cross-validated scores, under the priors that give the best Brier score."""
 
     recipe: Recipe
     priors: str
     brier_score: float
     likelihood: float
-    """The mean over the classes of their own points' log density."""
+    """The held-out points' log density under their own class, with classes weighted equally."""
 
 
 class Validation:
-    """The sample in folds. `held` marks the points that are held out in one of them."""
+    """Cross-validates recipes on fixed folds. `held` marks the points that are ever held out."""
 
     def __init__(
-        self, evidence: TrainingSet, folds: Integers, priors: Mapping[str, Floats]
+        self, training: TrainingSet, folds: Integers, priors: Mapping[str, Floats]
     ) -> None:
-        self.evidence, self.folds, self.priors = evidence, folds, priors
-        # A class with a prior of 0 is never decided, so its points can judge nothing.
-        self.held = (folds != NEVER) & np.any([*priors.values()], axis=0)[evidence.sample.codes]
-        self.truth, self.weights = evidence.sample.codes[self.held], evidence.weights[self.held]
+        self.training, self.folds, self.priors = training, folds, priors
+        # A class with a prior of 0 is never decided, so its points are not scored.
+        self.held = (folds != NEVER) & np.any([*priors.values()], axis=0)[training.sample.codes]
+        self.truth, self.weights = training.sample.codes[self.held], training.weights[self.held]
         self._reductions: dict[tuple[int, str | None], Reduction] = {}
         self._trials: dict[Recipe, Trial | None] = {}
 
@@ -61,26 +61,26 @@ class Validation:
     ) -> FoldModel | None:
         """The recipe fitted to the other folds, unless it gives a singular covariance."""
         kept = (self.folds != fold) & ~np.asarray(without)
-        rest = TrainingSet.from_sample(self.evidence.sample[kept], self.evidence.spread)
-        if len(rest.classes) < len(self.evidence.classes):
+        rest = TrainingSet.from_sample(self.training.sample[kept], self.training.spread)
+        if len(rest.classes) < len(self.training.classes):
             return None
         if (key := (fold, recipe.features)) not in self._reductions:
             self._reductions[key] = reduction(rest, recipe.features)
-        rest = self._reductions[key].evidence(rest)
-        singles = single_gaussians(rest, recipe.shape)
+        rest = self._reductions[key].apply(rest)
+        singles = single_gaussians(rest, recipe.covariance)
         if first_unsound(rest, singles) is not None:
             return None
-        mixtures = split_classes(rest, singles, recipe.shape, recipe.components, _EM_ROUNDS)
+        mixtures = split_classes(rest, singles, recipe.covariance, recipe.components, _EM_ROUNDS)
         return FoldModel(self._reductions[key], mixtures)
 
     def log_densities(self, recipe: Recipe, without: np.ndarray | bool = False) -> Floats | None:
-        """(classes, held points), each from the fit that did not see the point."""
-        result = np.empty((len(self.evidence.classes), len(self.folds)))
+        """(classes, held points) log densities, each from the fit that left the point out."""
+        result = np.empty((len(self.training.classes), len(self.folds)))
         for fold in np.unique(self.folds[self.held]):
             if (fitted := self.fit(recipe, fold, without)) is None:
                 return None
             inside = self.folds == fold
-            result[:, inside] = fitted.log_densities(self.evidence.sample.points[:, inside])
+            result[:, inside] = fitted.log_densities(self.training.sample.points[:, inside])
         return result[:, self.held]
 
     def log_priors(self, name: str) -> Floats:
@@ -89,10 +89,10 @@ class Validation:
     def trial(self, recipe: Recipe) -> Trial | None:
         if recipe not in self._trials:
             logs = self.log_densities(recipe) if self.held.any() else None
-            self._trials[recipe] = None if logs is None else self._judge(recipe, logs)
+            self._trials[recipe] = None if logs is None else self._score(recipe, logs)
         return self._trials[recipe]
 
-    def _judge(self, recipe: Recipe, logs: Floats) -> Trial:
+    def _score(self, recipe: Recipe, logs: Floats) -> Trial:
         own = logs[self.truth, np.arange(len(self.truth))]
         likelihood = float(np.average(own, weights=1 / np.bincount(self.truth)[self.truth]))
         trials = []
