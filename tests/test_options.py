@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bayesmap import InputError
-from bayesmap.options import Options, OutputOptions, RunOptions, SceneOptions, TrainingOptions
+from bayesmap.options import Options
 
 GROUP_OF = {name: group for group in Options.__subclasses__() for name in group.names()}
 
@@ -113,9 +113,3 @@ def test_the_objects_of_other_libraries_pass_through():
         ("priors", {1: 0.5}),
     ]:
         assert GROUP_OF[name](**{name: value}).given()[name] is value
-
-
-def test_input_paths_are_the_files_to_be_read():
-    assert SceneOptions(mask=Path("m.tif:2"), clip="0,0,1,1").input_paths() == {"mask": "m.tif:2"}
-    assert TrainingOptions(training="a.gpkg", config={}).input_paths() == {"training": "a.gpkg"}
-    assert OutputOptions(preview="p.png").input_paths() == RunOptions().input_paths() == {}

@@ -6,7 +6,6 @@ These are the types that a caller may pass. `options` holds what they become onc
 from __future__ import annotations
 
 import inspect
-import os
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +13,9 @@ from dataclasses import Field, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypedDict, TypeVar
 
-from bayesmap.options import Options, metavar, refuse_unknown
+from bayesmap.errors import InputError, suggest
+from bayesmap.options import Options, metavar
+from bayesmap.storage.location import PathLike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -23,14 +24,14 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 
-class Raster(Protocol):
+class _Array(Protocol):
     """An array, an xarray object or an open rasterio dataset."""
 
     @property
     def shape(self) -> Any: ...
 
 
-class Dataset(Protocol):
+class _Dataset(Protocol):
     """An xarray Dataset."""
 
     @property
@@ -44,7 +45,6 @@ class Geometries(Protocol):
     def total_bounds(self) -> Any: ...
 
 
-File = str | os.PathLike[str]
 Numbers = float | str | Iterable[float]
 """One number, several, or text such as "1,2"."""
 Priors = Mapping[Any, float]
@@ -56,9 +56,9 @@ class SceneKeywords(TypedDict, total=False):
     nodata: float | str | None
     scale: Numbers | None
     offset: Numbers | None
-    mask: File | Raster | Dataset | None
+    mask: PathLike | _Array | _Dataset | None
     mask_values: Numbers | None
-    clip: File | Iterable[float] | Geometries | None
+    clip: PathLike | Iterable[float] | Geometries | None
     resolution: float | None
     keep_clouds: bool | None
 
@@ -67,7 +67,7 @@ class OutputKeywords(TypedDict, total=False):
     overwrite: bool | None
     cog: bool | None
     co: str | list[str] | tuple[str, ...] | Mapping[str, Any] | None
-    preview: File | None
+    preview: PathLike | None
 
 
 class RunKeywords(TypedDict, total=False):
@@ -80,13 +80,13 @@ class RunKeywords(TypedDict, total=False):
 
 
 class ReportKeywords(TypedDict, total=False):
-    html: File | None
+    html: PathLike | None
     overwrite: bool | None
 
 
 class _FitKeywords(TypedDict, total=False):
     field: str | int | None
-    config: File | Mapping[str, Any] | None
+    config: PathLike | Mapping[str, Any] | None
     covariance: str | None
     priors: str | Priors | None
     shrinkage: float | str | None
@@ -103,14 +103,14 @@ class ClassifyingKeywords(TypedDict, total=False):
     allow_misfit: bool | None
     layer: str | Iterable[str] | None
     smooth: float | None
-    prior_map: File | Raster | Dataset | None
+    prior_map: PathLike | _Array | _Dataset | None
     adapt_priors: bool | None
 
 
 class ThresholdingKeywords(TypedDict, total=False):
     method: str | None
     levels: int | None
-    config: File | Mapping[str, Any] | None
+    config: PathLike | Mapping[str, Any] | None
     allow_one_mode: bool | None
     index: str | None
     db: bool | None
@@ -180,7 +180,9 @@ def takes_options(
         @wraps(function)
         def checked(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
             if not known.issuperset(keywords):
-                refuse_unknown(keywords, *groups, also=signature.parameters)
+                name = next(name for name in keywords if name not in known)
+                remedy = suggest(name, signature.parameters)
+                raise InputError(f"There is no option '{name}'. {remedy}", (name,))
             return function(*arguments, **keywords)
 
         checked.__signature__ = signature  # type: ignore[attr-defined]

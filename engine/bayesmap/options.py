@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, TypedDict, Union, 
 
 from msgspec import Meta
 
-from bayesmap.errors import InputError, suggest
+from bayesmap.errors import suggest
 from bayesmap.schema import about, as_number, as_text, parse, spelled
 
 LAYERS = ("confidence", "posteriors", "distance", "risk")
@@ -28,7 +28,7 @@ def option(
     default: Any = None,
     *,
     repeats: bool = False,
-    path: Literal["read", "written"] | None = None,
+    path: bool = False,
     objects: Objects | None = None,
 ) -> Any:
     """A field of a group. Its annotation says what is accepted.
@@ -172,7 +172,7 @@ _Layers = Annotated[tuple[_Layer, ...], spelled(_as_layers, also=("string",))]
 _ARRAY = Objects(_is_array, "an array or a dataset")
 _CLIENT = Objects(_has_class("distributed", "Client"), "a Client")
 _GEOMETRIES = Objects(_has_class("geopandas", "GeoDataFrame", "GeoSeries"), "a GeoDataFrame")
-_LABELS_IN_MEMORY = Objects(_is_object, "labels in memory")
+_LABELS_IN_MEMORY = Objects(_is_object, "a GeoDataFrame, a DataFrame or an array")
 _CONFIG = Objects(lambda value: isinstance(value, Mapping), "a dict with the same keys")
 _PRIORS = Objects(_CONFIG.test, "a dict of class name or id to prior")
 _LABELS = "Polygons, points, a label raster or a CSV of samples."
@@ -212,27 +212,12 @@ class Options:
             if value is not None and (entry.default is None or value != entry.default)
         }
 
-    def input_paths(self) -> dict[str, str]:
-        """The options that name a file to be read, as given: any `:BAND` or `:LAYER` is kept."""
-        read = (entry.name for entry in fields(self) if entry.metadata["path"] == "read")
-        return {name: path for name in read if isinstance(path := getattr(self, name), str)}
-
 
 @cache
 def _declared(group: type[Options]) -> tuple[tuple[Field[Any], ...], Any]:
     """A group's fields, and the type of a dict of its keywords."""
     types = {entry.name: parsed_type(entry) for entry in fields(group)}
     return fields(group), record_type(group.__name__, types)
-
-
-def refuse_unknown(
-    keywords: Iterable[str], *groups: type[Options], also: Iterable[str] = ()
-) -> None:
-    """Refuse a keyword that is in none of the groups, nor in `also`."""
-    known = [name for group in groups for name in group.names()] + list(also)
-    for name in keywords:
-        if name not in known:
-            raise InputError(f"There is no option '{name}'. {suggest(name, known)}", (name,))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,7 +235,7 @@ class SceneOptions(Options):
     )
     offset: _Numbers | None = option("See --scale.", "LIST")
     mask: _File | Any | None = option(
-        "A raster of pixels to leave out.", "FILE[:BAND]", path="read", objects=_ARRAY
+        "A raster of pixels to leave out.", "FILE[:BAND]", path=True, objects=_ARRAY
     )
     mask_values: _Numbers | None = option(
         "The mask values to leave out. Default: any but 0.", "LIST"
@@ -258,7 +243,7 @@ class SceneOptions(Options):
     clip: _Clip | Any | None = option(
         "Polygons, or left,bottom,right,top in the scene's CRS.",
         "FILE|BOX",
-        path="read",
+        path=True,
         objects=_GEOMETRIES,
     )
     resolution: Annotated[float, Meta(ge=1e-12)] | None = option(
@@ -274,7 +259,7 @@ class OutputOptions(Options):
     overwrite: bool = switch("Replace existing outputs.")
     cog: bool = switch("Write a Cloud Optimized GeoTIFF.")
     co: _Pairs = option("A GDAL creation option.", "NAME=VALUE", (), repeats=True)
-    preview: _File | None = option("Also draw a picture of the result.", "FILE.png", path="written")
+    preview: _File | None = option("Also draw a picture of the result.", "FILE.png", path=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -297,12 +282,12 @@ class RunOptions(Options):
 class TrainingOptions(Options):
     """How a model is estimated."""
 
-    training: Any = option(_LABELS, "FILE", path="read", objects=_LABELS_IN_MEMORY)
+    training: Any = option(_LABELS, "FILE", path=True, objects=_LABELS_IN_MEMORY)
     field: _Name | None = option("The column that holds the class.", "NAME")
     config: _File | Any | None = option(
         "YAML with classes, priors, colours and the decision.",
         "FILE",
-        path="read",
+        path=True,
         objects=_CONFIG,
     )
     covariance: Literal["full", "shared", "diagonal", "spherical"] | None = option(
@@ -335,7 +320,7 @@ class ClassifyOptions(Options):
     prior_map: _File | Any | None = option(
         "A raster with a band of priors per class, on any grid.",
         "FILE",
-        path="read",
+        path=True,
         objects=_ARRAY,
     )
     adapt_priors: bool = switch("Re-estimate the priors on a sample of this scene.")
@@ -352,7 +337,7 @@ class ThresholdOptions(Options):
     config: _File | Any | None = option(
         "YAML with classes, dark to bright, priors and the decision.",
         "FILE",
-        path="read",
+        path=True,
         objects=_CONFIG,
     )
     allow_one_mode: bool = switch("Threshold even if the histogram has one mode.")
@@ -367,7 +352,7 @@ class ThresholdOptions(Options):
 class ReportOptions(Options):
     """The page that `inspect` and `assess` can write."""
 
-    html: _File | None = option("Also write a self-contained report.", "FILE.html", path="written")
+    html: _File | None = option("Also write a self-contained report.", "FILE.html", path=True)
     overwrite: bool = switch("Replace an existing report.")
 
 
@@ -375,7 +360,7 @@ class ReportOptions(Options):
 class AssessOptions(Options):
     """What a map or a model is compared with, and how."""
 
-    reference: Any = option(_LABELS, "FILE", path="read", objects=_LABELS_IN_MEMORY)
+    reference: Any = option(_LABELS, "FILE", path=True, objects=_LABELS_IN_MEMORY)
     field: _Name | None = option("The column that holds the true class.", "NAME")
     stratified: bool = switch("The reference was sampled within the map's classes: weight by area.")
     pair_by: Literal["name", "id"] = option(

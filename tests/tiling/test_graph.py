@@ -1,12 +1,14 @@
 import io
+import operator
 import threading
 import time
 
 import pytest
+from dask.callbacks import Callback
 
 from bayesmap import WorkError
 from bayesmap.options import RunOptions
-from bayesmap.tiling.graph import map_windows
+from bayesmap.tiling.graph import map_windows, reduce_windows
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -79,3 +81,18 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal, quiet):
     monkeypatch.setenv("TERM", "xterm")
     map_windows(abs, range(3), lambda *_: None, RunOptions(threads=1, quiet=quiet), "[red]Title")
     assert "[red]Title" in stream.getvalue() if terminal and not quiet else not stream.getvalue()
+
+
+def test_each_window_is_a_dask_task_and_they_start_in_order():
+    keys, started = [], []
+    with Callback(pretask=lambda key, *_: keys.append(key)):
+        map_windows(started.append, range(50), lambda *_: None, RunOptions(threads=2))
+    assert [number for kind, number in keys if kind == "work"] == list(range(50))
+    assert sorted(started) == list(range(50))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_partial_results_are_merged_in_order(threads):
+    run = RunOptions(threads=threads)
+    assert reduce_windows(str, range(12), operator.add, run) == "01234567891011"
+    assert reduce_windows(str, [], operator.add, run, start="none") == "none"

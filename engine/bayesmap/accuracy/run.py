@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,14 +16,16 @@ from bayesmap.accuracy.points import Design, without_design
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.inspection.error_rates import kernel_rule
+from bayesmap.keywords import AssessKeywords, Numbers, takes_options
 from bayesmap.labels.areas import Areas, Shapes, as_table, is_tabular, open_areas, read_labels
 from bayesmap.labels.samples import SampleTable, read_samples
 from bayesmap.legend import colored
 from bayesmap.maps.overview import Overview, Subsampler
 from bayesmap.maps.read import open_class_map
+from bayesmap.model.file.config import ConfigSource
 from bayesmap.model.load import as_model
 from bayesmap.model.model import Model
-from bayesmap.options import AssessOptions, ReportOptions, RunOptions, SceneOptions, refuse_unknown
+from bayesmap.options import AssessOptions, ReportOptions, RunOptions, SceneOptions
 from bayesmap.report.page import Page
 from bayesmap.scenes.arrays import in_image_order
 from bayesmap.scenes.scene import SceneSource
@@ -34,25 +36,29 @@ from bayesmap.vectors.read import Vectors
 from bayesmap.vectors.table import Table
 
 
+@takes_options(AssessOptions, ReportOptions, RunOptions)
 @protects_inputs
 def assess(
     map: SceneSource | None = None,
     reference: Any = None,
     *,
-    model: Any = None,
-    config: PathLike | None = None,
-    scale: Any = None,
-    offset: Any = None,
-    **keywords: Any,
+    model: Model | PathLike | None = None,
+    config: ConfigSource | None = None,
+    scale: Numbers | None = None,
+    offset: Numbers | None = None,
+    **keywords: Unpack[AssessKeywords],
 ) -> Assessment:
     """Compare a map with labelled points, polygons or a raster, or a model with a CSV of samples.
 
-    Points from `sample`, or `stratified=True`, give area-weighted figures with intervals. Beside a
-    map, `model` only adds its pictures to the `html` report. `scale` and `offset` are the CSV's.
+    The map may be a file, an open dataset or an array. Points from `sample`, or `stratified=True`,
+    give area-weighted figures with intervals. Beside a map, `model` only adds its pictures to the
+    `html` report. `config` is laid over the model. `scale` and `offset` are the CSV's units.
     """
-    refuse_unknown(keywords, AssessOptions, ReportOptions, RunOptions)
-    options = AssessOptions.from_keywords(keywords | {"reference": reference})
-    units, run = SceneOptions(scale=scale, offset=offset), RunOptions.from_keywords(keywords)
+    options = AssessOptions.from_keywords({**keywords, "reference": reference})
+    units, run = (
+        SceneOptions.from_keywords({"scale": scale, "offset": offset}),
+        RunOptions.from_keywords(keywords),
+    )
     page = Page.reserve(ReportOptions.from_keywords(keywords))
     _check_request(map is not None, model is not None, bool(page), options)
     if map is not None and (units.given() or config):

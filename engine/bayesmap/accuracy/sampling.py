@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from rasterio.windows import Window
@@ -14,9 +14,10 @@ from rasterio.windows import Window
 from bayesmap.accuracy.estimators import allocate
 from bayesmap.accuracy.points import Design, check_format, write_points
 from bayesmap.errors import EmptyError, InputError
+from bayesmap.keywords import SampleKeywords, takes_options
 from bayesmap.legend import Outcome
 from bayesmap.maps.read import Census, ClassMap, open_class_map
-from bayesmap.options import RunOptions, SampleOptions, refuse_unknown
+from bayesmap.options import RunOptions, SampleOptions
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.storage.inputs import protects_inputs
@@ -51,23 +52,17 @@ class SampleSummary(Displayed):
         return sum(stratum.points for stratum in self.strata)
 
     def to_dict(self) -> dict[str, Any]:
-        strata = [asdict(stratum) for stratum in self.strata]
-        return {
-            "output": self.output,
-            "count": self.count,
-            "strata": strata,
-            "notes": list(self.notes),
-        }
+        return {"output": self.output, "count": self.count} | super().to_dict()
 
 
+@takes_options(SampleOptions, RunOptions)
 @protects_inputs
-def sample(map: SceneSource, output: PathLike, **keywords: Any) -> SampleSummary:
+def sample(map: SceneSource, output: PathLike, **keywords: Unpack[SampleKeywords]) -> SampleSummary:
     """Draw `count` pixel centres, at random within each value of a map, and write them as points.
 
     Each has its `stratum` (the map's id), `weight`, the stratum's area `strat_area` and an empty
     `reference` for the true class. They are shuffled, so any first part is a valid sample too.
     """
-    refuse_unknown(keywords, SampleOptions, RunOptions)
     options, run = SampleOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
     if options.count is None:
         raise InputError("Give the number of points with --count.", ("count",))

@@ -8,10 +8,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from rasterio.transform import Affine
@@ -20,12 +20,13 @@ from rasterio.windows import Window
 from bayesmap.bands import Band, Inputs
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
+from bayesmap.keywords import BenchKeywords, takes_options
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
 from bayesmap.maps.write import MapTile, write_map
 from bayesmap.model.load import as_model
 from bayesmap.model.model import Model
-from bayesmap.options import RunOptions, SceneOptions, refuse_unknown
+from bayesmap.options import RunOptions, SceneOptions
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.raster.file import FileRaster
@@ -77,16 +78,14 @@ class BenchSummary(Displayed):
     advice: tuple[str, ...]
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        plain = asdict(self)
-        return {key: list(each) if isinstance(each, tuple) else each for key, each in plain.items()}
 
-
+@takes_options(SceneOptions, RunOptions)
 def bench(
-    scene: SceneSource | None = None, model: Model | PathLike | None = None, **keywords: Any
+    scene: SceneSource | None = None,
+    model: Model | PathLike | None = None,
+    **keywords: Unpack[BenchKeywords],
 ) -> BenchSummary:
     """Measure this machine; or, given a scene and a model, time each stage of classifying it."""
-    refuse_unknown(keywords, SceneOptions, RunOptions)
     run, reading = RunOptions.from_keywords(keywords), SceneOptions.from_keywords(keywords)
     if run.scheduler:
         raise InputError("bench measures this machine alone. Leave out --scheduler.")

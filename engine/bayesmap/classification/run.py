@@ -6,8 +6,8 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Unpack
 
 from rasterio.windows import Window
 
@@ -19,6 +19,7 @@ from bayesmap.classification.priors import (
 )
 from bayesmap.devices import require_device
 from bayesmap.errors import InputError
+from bayesmap.keywords import ClassifyKeywords, takes_options
 from bayesmap.maps.destination import Destination, check_outputs
 from bayesmap.maps.legend import layer_path
 from bayesmap.maps.write import ClassArea, MapTile, WindowLimits, write_map
@@ -33,7 +34,6 @@ from bayesmap.options import (
     RunOptions,
     SceneOptions,
     TrainingOptions,
-    refuse_unknown,
 )
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.fill import rechecking_fill
@@ -42,8 +42,6 @@ from bayesmap.scenes.scene import Scene, SceneSource
 from bayesmap.storage.inputs import protects_inputs
 from bayesmap.storage.location import PathLike
 from bayesmap.tiling.cpus import thread_count
-
-OPTION_GROUPS = (ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
 
 
 @dataclass(frozen=True)
@@ -65,26 +63,22 @@ class ClassifySummary(Displayed):
     """By class, as used; None under a prior map."""
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        plain = asdict(self)
-        return plain | {"classes": list(plain["classes"]), "notes": list(self.notes)}
 
-
+@takes_options(ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
 @protects_inputs
 @rechecking_fill
 def classify(
     scene: SceneSource,
     model: Model | PathLike | None = None,
     output: PathLike | None = None,
-    **keywords: Any,
+    **keywords: Unpack[ClassifyKeywords],
 ) -> ClassifySummary:
     """Classify a scene with a model, or with one trained on it from `training=`.
 
-    The keywords are the options of `bayesmap classify`, such as `overwrite=True`, `bands="1-4"` or
-    `layer=["confidence"]`. With no `output` the classes are only counted.
+    The scene may be a raster, a list of band files, a product, an open rasterio dataset, a
+    `pystac.Item`, or a numpy, Dask or xarray object. With no `output` the classes are only counted.
     """
     started = time.perf_counter()
-    refuse_unknown(keywords, *OPTION_GROUPS)
     options = ClassifyOptions.from_keywords(keywords)
     writing = OutputOptions.from_keywords(keywords)
     run = RunOptions.from_keywords(keywords)
@@ -131,10 +125,12 @@ def _chosen_model(
 ) -> Model:
     training = TrainingOptions.from_keywords(keywords)
     if model is not None:
-        if unused := [name for name in training.given() if name != "config"]:
+        priors = training.priors if isinstance(training.priors, Mapping) else None
+        overlays = ("config",) if priors is None else ("config", "priors")
+        if unused := [name for name in training.given() if name not in overlays]:
             message = f"--{unused[0]} is for training, and --model is trained already. Give one."
             raise InputError(message, (unused[0],))
-        return as_model(model, training.config)
+        return as_model(model, training.config, priors)
     if training.training is None and training.config is None:
         raise InputError("Give a model with --model, or labelled areas with --training.")
     from bayesmap.training.run import train

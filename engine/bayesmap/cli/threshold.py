@@ -8,6 +8,7 @@ import click
 
 from bayesmap.cli.console import announce_compiling, print_areas, print_line, print_table, show
 from bayesmap.cli.flags import flags, json_flag
+from bayesmap.names import plural
 from bayesmap.options import OutputOptions, RunOptions, SceneOptions, ThresholdOptions
 
 
@@ -30,7 +31,7 @@ def command(scene: tuple[str, ...], output: str | None, as_json: bool, **keyword
 
 def _describe(summary: Any) -> None:
     values = ", ".join(f"{cut:.6g}" for cut in summary.thresholds)
-    steps = f"{summary.iterations} iteration{'s' * (summary.iterations != 1)}"
+    steps = plural(summary.iterations, "iteration")
     noun = "Thresholds" if len(summary.thresholds) > 1 else "Threshold"
     print_line(f"{noun} of {summary.quantity}: {values} ({summary.method}, {steps})")
     print_line(f"Expected error: {summary.expected_error:.2%}")

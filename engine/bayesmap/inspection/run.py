@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from bayesmap.inspection.error_rates import (
 )
 from bayesmap.inspection.result import Inspection, Mistake
 from bayesmap.inspection.separability import separations
+from bayesmap.keywords import InspectKeywords, takes_options
+from bayesmap.model.file.config import ConfigSource
 from bayesmap.model.load import as_model
-from bayesmap.options import ReportOptions, refuse_unknown
+from bayesmap.model.model import Model
+from bayesmap.options import ReportOptions
 from bayesmap.report.page import Page
 from bayesmap.storage.inputs import protects_inputs
+from bayesmap.storage.location import PathLike
 from bayesmap.theory import tails
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
@@ -27,13 +31,18 @@ CONFUSED_FROM = 0.01
 _SEED = 1946
 
 
+@takes_options(ReportOptions)
 @protects_inputs
-def inspect(model: Any, *, config: Any = None, **keywords: Any) -> Inspection:
+def inspect(
+    model: Model | PathLike,
+    *,
+    config: ConfigSource | None = None,
+    **keywords: Unpack[InspectKeywords],
+) -> Inspection:
     """Predict the error, risk and confusion of a model or a model file.
 
-    `config` is laid over the model first, as in `classify`. `html` names a report to write.
+    `config` is laid over the model first, as in `classify`.
     """
-    refuse_unknown(keywords, ReportOptions)
     page = Page.reserve(ReportOptions.from_keywords(keywords))
     loaded = as_model(model, config)
     spec = loaded.spec

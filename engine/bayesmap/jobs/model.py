@@ -26,7 +26,7 @@ def job_model(job: Job, state: JobState, may_train: bool) -> Model | None:
         is_inside = config == job.training.keywords.get("config")
         return model and as_model(model, None if is_inside else overlay)
     if job.model and job.has_one_model:
-        return load_model(job.locate(job.model), overlay)
+        return as_model(job.locate(job.model), overlay, job.keywords.get("priors"))
     return None
 
 
@@ -58,5 +58,7 @@ def _train(
     if len(scenes) <= 1:
         return train(scenes[0] if scenes else None, **keywords[0], **run)
     areas = [each.get("training") for each in keywords]
-    settings = keywords[0] | {"training": areas if len(set(areas)) > 1 else areas[0]}
+    settings: dict[str, Any] = keywords[0] | {
+        "training": areas if len(set(areas)) > 1 else areas[0]
+    }
     return train(scenes=scenes, **settings, **run)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -23,12 +23,13 @@ from bayesmap.jobs.processes import with_helpers
 from bayesmap.jobs.scene import BUSY, SceneMapper, SceneReport
 from bayesmap.jobs.state import JobState
 from bayesmap.jobs.table import check_table, update_table
+from bayesmap.keywords import RunKeywords, takes_options
 from bayesmap.maps.creation_options import check_creation_options, parse_creation_options
 from bayesmap.model.load import model_hash
 from bayesmap.model.model import Model
-from bayesmap.options import ClassifyOptions, RunOptions, refuse_unknown
+from bayesmap.options import ClassifyOptions, RunOptions
 from bayesmap.report.display import Displayed
-from bayesmap.storage.location import Location
+from bayesmap.storage.location import Location, PathLike
 from bayesmap.storage.publish import clear_leftovers
 from bayesmap.tiling.graph import map_windows, slot_count
 
@@ -57,21 +58,20 @@ class RunSummary(Displayed):
     seconds: float
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        lists = {status: [each.to_dict() for each in getattr(self, status)] for status in STATUSES}
-        return lists | {"csv": self.csv, "seconds": self.seconds, "notes": list(self.notes)}
-
 
 STATUSES = ("done", "skipped", "empty", "failed", "pending")
 
 
-def run(job: str | os.PathLike[str], *, dry_run: bool = False, **keywords: Any) -> RunSummary:
-    """Run a job file. A scene that fails is listed; only a fault in the job itself is raised.
+@takes_options(RunOptions)
+def run(
+    job: PathLike | Mapping[str, Any], *, dry_run: bool = False, **keywords: Unpack[RunKeywords]
+) -> RunSummary:
+    """Map every scene of a job that is not mapped yet. The job is a file, or a dict of its keys.
 
-    `threads`, `scheduler`, `device` and `quiet` override the job's own.
+    A scene that fails is listed; only a fault in the job itself is raised. `dry_run` says what
+    would happen, and writes nothing. The other keywords override the job's own.
     """
     started = time.perf_counter()
-    refuse_unknown(keywords, RunOptions)
     planner, entries, model = _prepare(job, keywords, dry_run)
     table, reports = Path(planner.job.locate(planner.job.csv)), {}
 
@@ -104,10 +104,10 @@ def run(job: str | os.PathLike[str], *, dry_run: bool = False, **keywords: Any) 
 
 
 def _prepare(
-    path: str | os.PathLike[str], keywords: dict[str, Any], dry_run: bool
+    source: PathLike | Mapping[str, Any], keywords: Mapping[str, Any], dry_run: bool
 ) -> tuple[Planner, list[Entry], Model | None]:
     """Read and check the job. A fault blamed on a scene would be remembered and then skipped."""
-    job, document = read_job(path)
+    job, document = read_job(source)
     given = {name: value for name, value in keywords.items() if value is not None}
     job = replace(job, run=replace(job.run, **given))
     if not job.run.scheduler:

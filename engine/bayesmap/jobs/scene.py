@@ -16,6 +16,7 @@ from bayesmap.jobs.plan import Dependencies, Entry, Planner, SceneStatus, shared
 from bayesmap.jobs.state import Written
 from bayesmap.model.model import Model
 from bayesmap.options import RunOptions
+from bayesmap.report.display import Displayed
 from bayesmap.storage.publish import BusyError, Publication, published_name
 
 BUSY = SceneStatus("skipped", "another run is mapping it")
@@ -23,7 +24,7 @@ _CHANGED = SceneStatus("skipped", "still arriving: its files changed during the 
 
 
 @dataclass(frozen=True)
-class SceneReport:
+class SceneReport(Displayed):
     """What happened to one scene."""
 
     scene: str
@@ -128,7 +129,8 @@ class SceneMapper:
             from bayesmap.classification.run import classify
 
             if self.model and NAME not in job.keywords.get("config", ""):
-                keywords.pop("config", None)  # it is in the model already
+                for name in ("config", "priors"):  # they are in the model already
+                    keywords.pop(name, None)
             model = self.model or (job.model and job.locate(job.model, entry.name))
             return classify(entry.files, model, draft, **keywords)
         except BayesmapError as error:

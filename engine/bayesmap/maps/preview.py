@@ -101,8 +101,9 @@ def _legend_entries(
         )
         for n in shown
     ]
-    hidden = len(outcomes) - len(shown)
-    return entries + [(None, f"and {hidden} rarer", "")] * bool(hidden)
+    if hidden := len(outcomes) - len(shown):
+        entries.append((None, f"and {hidden} rarer", ""))
+    return entries
 
 
 def _draw_entry(

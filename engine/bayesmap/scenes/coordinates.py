@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +20,15 @@ def spatial_dimensions(array: Any) -> tuple[str, ...]:
     return next((pair for pair in _AXES if set(pair) <= set(array.dims)), ())
 
 
-def grid_of(source: Any, image: Any, axes: tuple[str, ...]) -> Grid | None:
-    """The grid of `image`, which is `source` or one of its variables. None if it is not regular."""
+def grid_of(source: Any, image: Any, band_dimension: Any = None) -> Grid | None:
+    """The grid of `image`, which is `source` or one of its variables.
+
+    None if its coordinates are missing or uneven, or if it holds several images, such as dates.
+    """
+    axes = spatial_dimensions(image)
+    others = (size for name, size in image.sizes.items() if name not in (*axes, band_dimension))
+    if not axes or math.prod(others) != 1:
+        return None
     # Imported here, since `predict` needs no grid.
     from rasterio.crs import CRS
     from rasterio.transform import Affine
@@ -51,7 +59,7 @@ def grid_of(source: Any, image: Any, axes: tuple[str, ...]) -> Grid | None:
     if not transform:
         return None
     crs = attribute("crs_wkt", "spatial_ref", "crs")
-    height, width = image.shape[-2:]
+    height, width = (image.sizes[name] for name in axes)
     return Grid(height, width, transform, CRS.from_user_input(crs) if crs else None)
 
 

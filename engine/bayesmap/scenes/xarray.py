@@ -6,7 +6,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from bayesmap.bands import Band, name_bands
@@ -119,8 +118,7 @@ class XarrayBands:
             sizes = dict.fromkeys(arrays[0].dims[-2:], _LAZY_CHUNK)
             arrays = [array if array.chunks else array.chunk(sizes) for array in arrays]
         data = [array.data for array in arrays] if self.dimension is None else arrays[0].data
-        is_one_image = axes and np.prod(data[0].shape[:-2]) == 1
-        return data, grid_of(self.source, arrays[0], axes) if is_one_image else None
+        return data, grid_of(self.source, arrays[0], self.dimension)
 
     def in_image_order(self, labels: Any) -> Any:
         """Labels for these pixels, as one band whose axes are in the order of `images`."""
@@ -131,7 +129,7 @@ class XarrayBands:
         if not isinstance(labels, xr.DataArray):
             fits = getattr(labels, "ndim", None) == len(dims)
             return labels.transpose(list(map(dims.index, order)))[None] if fits else labels
-        is_placed = self.images()[1] and XarrayBands.of(labels).images()[1]
+        is_placed = grid_of(self.source, like, self.dimension) and grid_of(labels, labels)
         if is_placed or not set(dims) <= set(labels.dims):
             return labels
         shared = [name for name in dims if name in labels.indexes and name in like.indexes]

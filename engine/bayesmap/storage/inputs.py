@@ -5,11 +5,12 @@ Readers record each file as they open it, so no command has to list its inputs.
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from bayesmap.storage.location import Location, PathLike, is_path
 
@@ -25,8 +26,7 @@ def protects_inputs(function: Callable[Arguments, Result]) -> Callable[Arguments
 
     Arguments that name files are recorded at once, so that a clash is refused before long work.
     """
-    code = function.__code__
-    positional = code.co_varnames[: code.co_argcount]
+    positional = list(inspect.signature(function).parameters)
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
@@ -43,11 +43,11 @@ def protects_inputs(function: Callable[Arguments, Result]) -> Callable[Arguments
     return call
 
 
-def _record_argument(value: object) -> None:
+def _record_argument(value: Any) -> None:
     if isinstance(value, list | tuple) and value and is_path(value[0]):
         for each in value:
             _record_argument(each)
-    elif isinstance(value, str | os.PathLike):
+    elif is_path(value) and os.path.lexists(value):
         record_input(value)
 
 

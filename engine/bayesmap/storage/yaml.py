@@ -20,6 +20,7 @@ import yaml
 
 from bayesmap.errors import InputError
 from bayesmap.schema import Key, fold_key
+from bayesmap.storage.inputs import record_input
 
 MAX_BYTES = 4 << 20
 MAX_VALUES = 150_000
@@ -74,6 +75,7 @@ def _folded(part: str | int) -> str | int:
 
 def read_limited(path: str | os.PathLike[str], limit: int = MAX_BYTES) -> bytes:
     """A file's bytes, if there are no more than `limit`."""
+    record_input(path)
     try:
         with Path(path).open("rb") as file:
             content = file.read(limit + 1)

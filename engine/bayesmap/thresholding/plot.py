@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from bayesmap.legend import Outcome, colored
 from bayesmap.maps.preview import paint, stretch
+from bayesmap.names import listing
 from bayesmap.silence import ignoring
 from bayesmap.thresholding.histogram import Histogram
 from bayesmap.thresholding.methods import Split
@@ -65,8 +66,7 @@ def _draw_histogram(
         peak = histogram.pixels * mode.weight * (edges[1] - edges[0]) / math.sqrt(2 * math.pi)
         curve = peak / mode.std * np.exp(-(((points - mode.mean) / mode.std) ** 2) / 2)
         axes.plot(points, curve, color=_INK, linewidth=1.2, label=None if number else "Gaussians")
-    label = "threshold " + ", ".join(f"{cut:.6g}" for cut in split.thresholds[:4])
-    label += ", …" * (len(split.thresholds) > 4)
+    label = "threshold " + listing((f"{cut:.6g}" for cut in split.thresholds), 4)
     axes.vlines(split.thresholds, 0, 1, _CUT, label=label, transform=axes.get_xaxis_transform())
     # A root scale shows a small target and a tall narrow mode together.
     axes.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))

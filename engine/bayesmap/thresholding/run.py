@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from rasterio.windows import Window
@@ -17,6 +17,7 @@ from rasterio.windows import Window
 from bayesmap.area import ground_area
 from bayesmap.bands import index_bands
 from bayesmap.errors import InputError
+from bayesmap.keywords import ThresholdKeywords, takes_options
 from bayesmap.legend import Legend
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.overview import Overview
@@ -26,7 +27,6 @@ from bayesmap.options import (
     RunOptions,
     SceneOptions,
     ThresholdOptions,
-    refuse_unknown,
 )
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.fill import rechecking_fill
@@ -45,22 +45,20 @@ from bayesmap.thresholding.splitting import split_scene
 from bayesmap_kernels.histograms.bins import NO_LABEL
 from bayesmap_kernels.pixels import kernel_dtype
 
-_GROUPS = (ThresholdOptions, SceneOptions, OutputOptions, RunOptions)
-
 
 @dataclass(frozen=True)
 class ThresholdSummary(Displayed):
     """Thresholds and modes are in physical units, dark to bright; classes go by their value."""
 
     method: str
+    quantity: str
+    """What was thresholded, in words."""
     thresholds: tuple[float, ...]
+    other_crossings: tuple[float, ...]
     iterations: int
     modes: tuple[Mode, ...]
     expected_error: float
     classes: tuple[ClassArea, ...]
-    other_crossings: tuple[float, ...]
-    quantity: str
-    """What was thresholded, in words."""
     output: str | None
     seconds: float = field(compare=False)
     notes: tuple[str, ...]
@@ -73,26 +71,12 @@ class ThresholdSummary(Displayed):
         """
         return self._masker(pixels)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "method": self.method,
-            "quantity": self.quantity,
-            "thresholds": list(self.thresholds),
-            "other_crossings": list(self.other_crossings),
-            "iterations": self.iterations,
-            "modes": [asdict(mode) for mode in self.modes],
-            "expected_error": self.expected_error,
-            "classes": [asdict(area) for area in self.classes],
-            "output": self.output,
-            "seconds": self.seconds,
-            "notes": list(self.notes),
-        }
 
-
+@takes_options(ThresholdOptions, SceneOptions, OutputOptions, RunOptions)
 @protects_inputs
 @rechecking_fill
 def threshold(
-    scene: SceneSource, output: PathLike | None = None, **keywords: Any
+    scene: SceneSource, output: PathLike | None = None, **keywords: Unpack[ThresholdKeywords]
 ) -> ThresholdSummary:
     """Find the thresholds of a band or an index of a scene, and write its mask to `output`.
 
@@ -100,7 +84,6 @@ def threshold(
     an array may have further dimensions, such as time, which share the thresholds.
     """
     started = time.perf_counter()
-    refuse_unknown(keywords, *_GROUPS)
     options, run = ThresholdOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
     reading, request = _reading(options, keywords), Request.from_options(options)
     outcomes = tuple(sorted(request.outcomes, key=lambda outcome: outcome.id))

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from bayesmap.bands import Inputs
+from bayesmap.keywords import TrainKeywords, takes_options
 from bayesmap.model.coverage import SAMPLE_PIXELS, coverage
-from bayesmap.model.file.config import read_config
+from bayesmap.model.file.config import read_training_config
 from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
-from bayesmap.options import RunOptions, SceneOptions, TrainingOptions, refuse_unknown
+from bayesmap.options import RunOptions, SceneOptions, TrainingOptions
 from bayesmap.scenes.fill import rechecking_fill
 from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.scene import SceneSource
 from bayesmap.theory.decision import Decision
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.tiling.cpus import thread_count
@@ -30,25 +32,35 @@ from bayesmap.training.tally import Tally
 from bayesmap.types import Integers
 
 
-def train(scene: Any = None, training: Any = None, **keywords: Any) -> Model:
+@takes_options(TrainingOptions, SceneOptions, RunOptions)
+def train(
+    scene: SceneSource | Sequence[SceneSource] | None = None,
+    training: Any = None,
+    *,
+    scenes: Sequence[Any] | None = None,
+    **keywords: Unpack[TrainKeywords],
+) -> Model:
     """Estimate a model. Its `notes` say what was skipped, left out, shrunk or chosen.
 
-    `scene` is a raster, a list of band files, a product, an xarray object or an array
-    (bands, ...); a table of samples needs none. `training` is a file of labels or samples, a
-    GeoDataFrame, a DataFrame, or an array of labels. `scenes=[...]` trains on several, with one
-    `training` for all or a list of one each. The other keywords are the command's options.
+    `scene` is a raster, a list of band files, a product, an open dataset, a STAC item or an array
+    (bands, ...); a table of samples needs none. `scenes=[...]` trains on several, with one
+    `training` for all or a list of one each.
     """
-    return fit_model(scene, training, **keywords).model
+    return fit_model(scene, training, scenes=scenes, **keywords).model
 
 
+@takes_options(TrainingOptions, SceneOptions, RunOptions)
 @rechecking_fill
 def fit_model(
-    scene: Any = None, training: Any = None, *, scenes: Any = None, **keywords: Any
+    scene: SceneSource | Sequence[SceneSource] | None = None,
+    training: Any = None,
+    *,
+    scenes: Sequence[Any] | None = None,
+    **keywords: Unpack[TrainKeywords],
 ) -> TrainingSummary:
     """As `train`, with the settings that were chosen and the report of any tuning."""
-    refuse_unknown(keywords, SceneOptions, TrainingOptions, RunOptions)
     options, run = TrainingOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
-    config = read_config(options.config) if options.config else None
+    config = read_training_config(options.config, options.priors)
     pairs, tally = pair_up(scene, scenes, training), Tally()
     with ExitStack() as stack:
         sources = open_sources(
@@ -70,7 +82,7 @@ def fit_model(
         spec = replace(estimate.spec, decision=outline.decision)
         spec = replace(spec, coverage=_coverage(spec, sources[0].inputs, on_scenes, run))
     notes = [*(config.notes if config else ()), *tally.notes]
-    if options.priors and config and config.has_priors:
+    if isinstance(options.priors, str) and config and config.has_priors:
         notes.append(f"--priors {options.priors} takes the place of the config's priors.")
     return summarise(spec, estimate, [source.name for source in sources], notes)
 

@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 
 from bayesmap.bands import Band, Inputs
-from bayesmap.errors import InputError
 from bayesmap.legend import Outcome
 from bayesmap.model.file.layout import FORMAT
 from bayesmap.model.file.statistics import StatisticsWriter
 from bayesmap.model.fingerprints import solution_fingerprint
-from bayesmap.storage.yaml import dump_yaml, read_limited
+from bayesmap.storage.yaml import MAX_BYTES, dump_yaml
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Calibration, ModelSpec, Signature
 from bayesmap.types import Floats
@@ -64,9 +63,9 @@ def remove_unused_statistics(model: Path, ending: str) -> None:
 
 def _text_of(path: Path) -> bytes:
     """Empty for anything that could not be loaded as a model."""
-    with contextlib.suppress(OSError, InputError):
-        if path.is_file():
-            return read_limited(path)
+    with contextlib.suppress(OSError):
+        if path.is_file() and path.stat().st_size <= MAX_BYTES:
+            return path.read_bytes()
     return b""
 
 

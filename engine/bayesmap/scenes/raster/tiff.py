@@ -37,7 +37,7 @@ _parsing = threading.Lock()
 
 
 def open_tiff(path: str, shape: tuple[int, int], dtypes: Sequence[np.dtype]) -> TiffReader | None:
-    """None unless the file is plain, and is what GDAL took it for."""
+    """A reader, if the layout is one that it supports and agrees with what GDAL found."""
     if not hasattr(os, "preadv"):
         return None
     log = logging.getLogger("tifffile")  # it remarks on tags that are no concern of ours
@@ -69,7 +69,7 @@ def _is_plain(page: Any, shape: tuple[int, int], dtypes: Sequence[np.dtype]) -> 
 
 
 class TiffReader:
-    """Thread-safe."""
+    """Decodes windows of one GeoTIFF. Threads may share it."""
 
     def __init__(self, path: str, page: Any) -> None:
         self._path, self._height, self._dtype = path, page.imagelength, page.dtype
@@ -97,8 +97,9 @@ class TiffReader:
 
     def close(self) -> None:
         self._file.close()
-        for owner in self._owners if self.shares_blocks else ():
-            shared_blocks.discard(owner)
+        if self.shares_blocks:
+            for owner in self._owners:
+                shared_blocks.discard(owner)
 
     def reads_cheaply(self, window: Window) -> bool:
         """Whether the window can be read without decoding the whole of its blocks."""
@@ -119,8 +120,9 @@ class TiffReader:
         try:
             if self._samples > 1:
                 self._read_plane(0, bands, window, out)
-            for at, plane in enumerate(bands if self._samples == 1 else ()):
-                self._read_plane(plane, np.zeros(1, np.intp), window, out[at : at + 1])
+            else:
+                for at, plane in enumerate(bands):
+                    self._read_plane(plane, np.zeros(1, np.intp), window, out[at : at + 1])
         except (OSError, RuntimeError, zlib.error) as error:  # imagecodecs raises RuntimeErrors
             message = f"Cannot read {self._path}: {error}. It may be truncated or damaged."
             raise WorkError(message) from None
@@ -243,7 +245,7 @@ class TiffReader:
 
 
 def _buffer(purpose: str, size: int) -> np.ndarray:
-    """The thread's own, reused: fresh memory would cost a page fault for every 4 KiB."""
+    """A buffer that this thread reuses: fresh memory would cost a page fault for every 4 KiB."""
     if size > _KEPT_BYTES:
         return np.empty(size, np.uint8)
     if len(getattr(_scratch, purpose, ())) < size:
