@@ -16,6 +16,7 @@ import numpy as np
 import rasterio
 from harness import BAYESMAP, DOCS, machine, report, run, table, take_turns
 from programs import PROGRAMS
+
 from scenes import DEFLATE, TILED, read_sample, write_benchmark
 
 PEERS = Path(__file__).with_name("peers.py")

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from harness import BAYESMAP, machine, report, run, table, take_turns
-from scenes import BANDS, TILED, cluster_labels, read_sample, write_scene
 
 from bayesmap.options import RunOptions
-from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.threads import thread_count
+from scenes import BANDS, TILED, cluster_labels, read_sample, write_scene
 
 _MAKER = Path(__file__).resolve().parents[1] / "configs" / "example" / "make_product.py"
 _TEN_METRES = ("B02", "B03", "B04", "B08")

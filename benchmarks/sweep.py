@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 from harness import BAYESMAP, machine, report, run, seconds_of, table, take_turns
-from scenes import DEFLATE, TILED, cluster_labels, read_sample, with_bands, write_scene
 
 import bayesmap
+from scenes import DEFLATE, TILED, cluster_labels, read_sample, with_bands, write_scene
 
 PEERS = Path(__file__).with_name("peers.py")
 _JPEG_2000 = {"driver": "JP2OpenJPEG", "reversible": "yes", "quality": 100}

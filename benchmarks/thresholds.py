@@ -14,10 +14,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 from harness import BAYESMAP, machine, report, run, seconds_of, table, take_turns
-from scenes import BANDS, DEFLATE, TILED, read_sample, write_scene
 from skimage.filters import threshold_isodata
 
 import bayesmap
+from scenes import BANDS, DEFLATE, TILED, read_sample, write_scene
 
 READ_ONLY = """
 import numpy, rasterio

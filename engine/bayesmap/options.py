@@ -201,7 +201,9 @@ class Options:
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """The group made of the keywords that belong to it. Others are ignored."""
-        return cls(**{name: keywords[name] for name in cls.names() if name in keywords})
+        return cls(
+            **{name: keywords[name] for name in keywords if name in cls.__dataclass_fields__}
+        )
 
     def given(self) -> dict[str, Any]:
         """The keywords that differ from their defaults."""
@@ -270,9 +272,7 @@ class RunOptions(Options):
         "Threads to use. Default: the CPUs available.", "N"
     )
     scheduler: _Name | Any | None = option(
-        "Run on this dask.distributed cluster.",
-        "ADDRESS",
-        objects=_CLIENT,
+        "Run on this dask.distributed cluster.", "ADDRESS", objects=_CLIENT
     )
     device: Literal["cpu", "cuda"] = option("Where the kernels run.", default="cpu")
     quiet: bool = switch("Show no progress and no summary.")
@@ -285,10 +285,7 @@ class TrainingOptions(Options):
     training: Any = option(_LABELS, "FILE", path=True, objects=_LABELS_IN_MEMORY)
     field: _Name | None = option("The column that holds the class.", "NAME")
     config: _File | Any | None = option(
-        "YAML with classes, priors, colours and the decision.",
-        "FILE",
-        path=True,
-        objects=_CONFIG,
+        "YAML with classes, priors, colours and the decision.", "FILE", path=True, objects=_CONFIG
     )
     covariance: Literal["full", "shared", "diagonal", "spherical"] | None = option(
         "The form of the covariances. Default: full."
@@ -318,10 +315,7 @@ class ClassifyOptions(Options):
         "Average the posteriors over a Gaussian of SIGMA pixels.", "SIGMA", 0.0
     )
     prior_map: _File | Any | None = option(
-        "A raster with a band of priors per class, on any grid.",
-        "FILE",
-        path=True,
-        objects=_ARRAY,
+        "A raster with a band of priors per class, on any grid.", "FILE", path=True, objects=_ARRAY
     )
     adapt_priors: bool = switch("Re-estimate the priors on a sample of this scene.")
 

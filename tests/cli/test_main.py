@@ -91,7 +91,7 @@ def test_even_a_bug_has_no_traceback_and_no_secret(project, monkeypatch):
     def broken(*_, **__):
         raise KeyError("https://me:secret@host/scene.tif")
 
-    monkeypatch.setattr("bayesmap.classification.run.classify", broken)
+    monkeypatch.setattr("bayesmap.classify", broken)
     result = invoke(CLASSIFY)
     assert result.exit_code == 1
     assert result.stderr.startswith("Error: Unexpected KeyError: 'https://host/scene.tif'")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesmap.tiling.cpus import available_cpus
+from bayesmap.tiling.threads import available_cpus
 from bayesmap.tiling.windows import plan_windows
 
 pairs = st.tuples(*[st.integers(1, 1500)] * 2)

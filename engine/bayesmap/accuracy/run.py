@@ -170,10 +170,7 @@ def _assess_map(
 
 
 def _open_reference(options: AssessOptions, map: Any, grid: Grid) -> tuple[Areas, Design | None]:
-    labels, design = (
-        read_labels(options.reference, options.field),
-        None,
-    )
+    labels, design = (read_labels(options.reference, options.field), None)
     if isinstance(labels, Vectors):
         if design := Design.from_points(labels):
             labels = replace(labels, table=without_design(labels.table, options.field))

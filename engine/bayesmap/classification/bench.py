@@ -36,7 +36,7 @@ from bayesmap.scenes.stack import Stack
 from bayesmap.storage.location import PathLike
 from bayesmap.theory.gaussian import Gaussian
 from bayesmap.theory.spec import Component, ModelSpec, Signature
-from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.threads import thread_count
 from bayesmap_kernels import peak
 from bayesmap_kernels.discriminants.synthetic import SHAPES, draw_pixels, random_densities
 from bayesmap_kernels.lanes.operations import WIDTH

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 from rasterio.windows import Window
 
-from bayesmap.classification.priors import (
-    PriorMap,
-)
+from bayesmap.classification.priors import PriorMap
 from bayesmap.classification.smoothing import Smoother
 from bayesmap.maps.write import MapTile
 from bayesmap.model.packed import Decider

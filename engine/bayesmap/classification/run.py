@@ -12,11 +12,7 @@ from typing import Any, Unpack
 from rasterio.windows import Window
 
 from bayesmap.classification.classifier import SmoothingClassifier, WindowClassifier
-from bayesmap.classification.priors import (
-    adapt_to_scene,
-    check_combination,
-    open_prior_map,
-)
+from bayesmap.classification.priors import adapt_to_scene, check_combination, open_prior_map
 from bayesmap.devices import require_device
 from bayesmap.errors import InputError
 from bayesmap.keywords import ClassifyKeywords, takes_options
@@ -41,7 +37,7 @@ from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.scene import Scene, SceneSource
 from bayesmap.storage.inputs import protects_inputs
 from bayesmap.storage.location import PathLike
-from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.threads import thread_count
 
 
 @dataclass(frozen=True)
@@ -140,10 +136,7 @@ def _chosen_model(
 
 
 def _destination(
-    output: PathLike | None,
-    model: Model,
-    options: ClassifyOptions,
-    writing: OutputOptions,
+    output: PathLike | None, model: Model, options: ClassifyOptions, writing: OutputOptions
 ) -> Destination:
     spec = model.spec
     tags = {"BAYESMAP_MODEL": model_hash(model)}

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import logging
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -107,3 +110,21 @@ def print_listing(listing: TextTable) -> None:
 def _print_paragraph(text: str) -> None:
     for line in textwrap.wrap(text, 100):
         print_line(line)
+
+
+def log_scenes(level: int) -> None:
+    """Print a job's log on stderr until the command ends."""
+    log, handler = logging.getLogger("bayesmap.run"), _SceneLines(level)
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    click.get_current_context().call_on_close(lambda: log.removeHandler(handler))
+
+
+class _SceneLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        moment = datetime.fromtimestamp(record.created, UTC)
+        try:
+            # To the stderr of the moment, which a progress bar replaces to keep lines above itself.
+            print(f"{moment:%FT%TZ} {printable(record.getMessage())}", file=sys.stderr, flush=True)
+        except OSError:  # a full log must not stop the maps
+            return

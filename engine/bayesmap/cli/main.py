@@ -13,7 +13,7 @@ import click
 from bayesmap.errors import BayesmapError, redact, suggest
 from bayesmap.version import __version__
 
-# Listed here so that `--help` imports none of them. Each module defines `command`.
+# Listed here so that `--help` need not import them or their options.
 COMMANDS = {
     "train": "Estimate a model from labelled areas or samples.",
     "classify": "Turn a scene into a class map.",
@@ -42,9 +42,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
         if name not in COMMANDS:
             ctx.fail(f"There is no command '{name}'. {suggest(name, COMMANDS)}")
-        command = import_module(f"bayesmap.cli.{name}").command
-        command.name = name
-        return command
+        return getattr(import_module("bayesmap.cli.commands"), name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -160,8 +160,7 @@ def inspection_page(result: Inspection, name: str, notes: Sequence[str], rule_fo
         summary(result),
         html.cards(headlines(result)),
         html.bullets(
-            "Classes that will be confused" if result.confused else "Confusions",
-            mistakes(result),
+            "Classes that will be confused" if result.confused else "Confusions", mistakes(result)
         ),
         html.table(classes(result), colours),
         model_sections(spec, rule_for),

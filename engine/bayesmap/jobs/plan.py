@@ -12,13 +12,7 @@ from typing import Any
 from bayesmap.errors import InputError, redact
 from bayesmap.jobs.file import NAME, Job, paths_in
 from bayesmap.jobs.patterns import find_scenes
-from bayesmap.jobs.stamps import (
-    Stamp,
-    option_stamps,
-    options_digest,
-    stamps_digest,
-    stamps_of,
-)
+from bayesmap.jobs.stamps import Stamp, option_stamps, options_digest, stamps_digest, stamps_of
 from bayesmap.jobs.state import JobState, MapRecord, digest
 from bayesmap.maps.destination import output_paths
 from bayesmap.maps.geotiff import is_bayesmap_raster

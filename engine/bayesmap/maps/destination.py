@@ -42,11 +42,7 @@ def output_paths(
     return rasters if preview is None else [*rasters, preview]
 
 
-def check_outputs(
-    path: PathLike | None,
-    layers: tuple[str, ...],
-    options: OutputOptions,
-) -> None:
+def check_outputs(path: PathLike | None, layers: tuple[str, ...], options: OutputOptions) -> None:
     """Refuse what can be refused before there is a model."""
     if path is not None:
         if not isinstance(path, str | os.PathLike):

@@ -18,8 +18,8 @@ from bayesmap.maps.overview import Overview, Subsampler
 from bayesmap.options import RunOptions
 from bayesmap.scenes.scene import Scene, no_valid_pixel
 from bayesmap.storage.publish import Publication
-from bayesmap.tiling.cpus import thread_count
 from bayesmap.tiling.graph import map_windows
+from bayesmap.tiling.threads import thread_count
 from bayesmap.tiling.windows import plan_windows
 from bayesmap_kernels.histograms.counting import count_each, count_values
 

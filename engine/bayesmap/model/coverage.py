@@ -9,7 +9,7 @@ import numpy as np
 from bayesmap.bands import Band, band_units
 from bayesmap.errors import MisfitError
 from bayesmap.model.packed import Decider
-from bayesmap.model.units import band_means
+from bayesmap.model.prediction import band_means
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import Scene, no_valid_pixel
 from bayesmap.theory.gaussian import chi_square_cut

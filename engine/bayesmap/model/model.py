@@ -189,8 +189,7 @@ class Model(Displayed):
         self, output: Output, device: str, bands: Any, are_integers: Any, *settings: Any
     ) -> PixelFunction:
         """A plain array gives its number of bands and one flag, which are quicker to look up."""
-        from bayesmap.model.prediction import match_array, prediction
-        from bayesmap.model.units import UnitsCheck
+        from bayesmap.model.prediction import UnitsCheck, match_array, prediction
         from bayesmap.options import RunOptions
 
         if is_plain := isinstance(bands, int):

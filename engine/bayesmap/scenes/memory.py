@@ -29,7 +29,7 @@ class MemoryScene:
     block_origin: tuple[int, int]
     in_memory = True
 
-    def read(self, window: Window) -> Tile:
+    def read(self, window: Window, marks_nan: bool = True) -> Tile:
         (pixels, valid), place = self.whole, window.toslices()
         return Tile(pixels[:, *place], None if valid is None else valid[place])
 

@@ -48,7 +48,7 @@ def open_scene(
     with _opening() as rasters:
         manifest = rasters.manifest(source, options.resolution, stored_units, flatten)
         chosen, used = _choose(manifest, options, inputs)
-        if not stored_units:
+        if not stored_units and (manifest.is_product or options.scale or options.offset):
             manifest = _in_physical_units(manifest, chosen, used, options, rasters)
         grid, clip, notes = _lay_out(
             [rasters.open(manifest.bands[at].source) for at in chosen], options

@@ -65,7 +65,8 @@ class Scene(Protocol):
     def in_memory(self) -> bool:
         """Whether any window can be read again at no cost."""
 
-    def read(self, window: Window) -> Tile: ...
+    def read(self, window: Window, marks_nan: bool = True) -> Tile:
+        """Without `marks_nan`, NaN and infinity may pass as valid, which can save a pass."""
 
 
 def no_valid_pixel(scene: Scene) -> EmptyError:

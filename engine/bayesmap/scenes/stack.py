@@ -91,7 +91,7 @@ class Stack:
             witnesses=(*others, *self.witnesses)[:missing],
         )
 
-    def read(self, window: Window) -> Tile:
+    def read(self, window: Window, marks_nan: bool = True) -> Tile:
         window = Window(*map(int, window.flatten()))
         view = self._view(window)
         pixels = self._buffer(window) if view is None else view
@@ -104,7 +104,8 @@ class Stack:
             masks += read_channels(self.channels, window, pixels)
         if self.suspects:
             watch_edges(self, self.suspects, window, pixels)
-        masks += [valid_pixels(pixels, markers) for markers in self._markers]
+        if marks_nan or set(self.nodata) != {None}:
+            masks += [valid_pixels(pixels, markers) for markers in self._markers]
         masks += [self._is_not_fill(window, pixels, value) for value in self.fill]
         masks = [mask for mask in masks if not mask.all()]
         return Tile(pixels, reduce(np.logical_and, masks) if masks else None)

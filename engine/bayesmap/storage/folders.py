@@ -11,13 +11,7 @@ from typing import TypeVar
 
 from bayesmap.errors import InputError, WorkError
 from bayesmap.storage import vsi
-from bayesmap.storage.gdal import (
-    cause,
-    forget,
-    gdal_settings,
-    remote_failure,
-    with_retries,
-)
+from bayesmap.storage.gdal import cause, forget, gdal_settings, remote_failure, with_retries
 from bayesmap.storage.inputs import record_input
 from bayesmap.storage.location import Location
 from bayesmap.storage.tars import list_tar

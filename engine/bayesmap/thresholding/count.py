@@ -14,10 +14,10 @@ from bayesmap.options import RunOptions
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import Scene
 from bayesmap.thresholding.histogram import Binning, Histogram
-from bayesmap.thresholding.measure import Measure
+from bayesmap.thresholding.measure import Cutter, Measure
 from bayesmap.thresholding.small_targets import Cells, Limits
-from bayesmap.tiling.cpus import thread_count
 from bayesmap.tiling.graph import reduce_windows
+from bayesmap.tiling.threads import thread_count
 from bayesmap.tiling.windows import plan_windows
 from bayesmap_kernels.histograms.cells import SIDE
 from bayesmap_kernels.histograms.counting import Counts
@@ -79,14 +79,25 @@ def find_cells(scene: Scene, measure: Measure, run: RunOptions, limits: Limits) 
     return reduce_windows(work, _windows(scene, SIDE, 24), Cells.merged, run, "Measuring")
 
 
+def count_levels(scene: Scene, cutter: Cutter, run: RunOptions, total: int) -> list[int]:
+    """The pixels of each level, dark to bright, of the `total` that have a value."""
+    work = partial(_count_above, scene, cutter)
+    above = reduce_windows(work, _windows(scene, 1, 8), operator.add, run, "Counting").tolist()
+    return list(map(operator.sub, [total, *above], [*above, 0]))
+
+
+def _count_above(scene: Scene, cutter: Cutter, window: Window) -> Counts:
+    return cutter.count_above(*scene.read(window, marks_nan=False))
+
+
 def _count(
     scene: Scene, measure: Measure, binning: Binning | None, device: str, window: Window
 ) -> Counts:
-    return measure.count(*scene.read(window), binning, device)
+    return measure.count(*scene.read(window, marks_nan=False), binning, device)
 
 
 def _cells(scene: Scene, measure: Measure, limits: Limits, window: Window) -> Cells:
-    pixels, valid = scene.read(window)
+    pixels, valid = scene.read(window, marks_nan=False)
     plane = pixels[0] if measure.is_stored and not measure.db else measure.values(pixels)
     return Cells.from_tile(plane, valid, (window.row_off, window.col_off), limits)
 

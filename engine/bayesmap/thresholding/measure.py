@@ -21,6 +21,7 @@ from bayesmap.types import Floats
 from bayesmap_kernels.histograms.bins import (
     NO_LABEL,
     Valid,
+    count_above,
     count_binned,
     has_value,
     label_by_cuts,
@@ -176,6 +177,11 @@ class Cutter:
         flat = labels.reshape(-1)
         label_by_cuts(values, _flat(valid), floor, cuts, int(self.flipped), flat)
         return labels
+
+    def count_above(self, pixels: NDArray, valid: Valid = None) -> Counts:
+        """How many pixels exceed each threshold."""
+        values, flags = self.measure.linear(pixels), _flat(valid)
+        return np.array([count_above(values, flags, cut) for cut in self._cuts(values.dtype)])
 
     def _cuts(self, dtype: np.dtype) -> NDArray:
         cuts = [10 ** (cut / 10) for cut in self.thresholds] if self.measure.db else self.thresholds

@@ -22,12 +22,7 @@ from bayesmap.legend import Legend
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.overview import Overview
 from bayesmap.maps.write import ClassArea, MapTile, write_map
-from bayesmap.options import (
-    OutputOptions,
-    RunOptions,
-    SceneOptions,
-    ThresholdOptions,
-)
+from bayesmap.options import OutputOptions, RunOptions, SceneOptions, ThresholdOptions
 from bayesmap.report.display import Displayed
 from bayesmap.scenes.fill import rechecking_fill
 from bayesmap.scenes.memory import loaded_if_small
@@ -35,7 +30,7 @@ from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.scene import Scene, SceneSource
 from bayesmap.storage.inputs import protects_inputs
 from bayesmap.storage.location import PathLike
-from bayesmap.thresholding.count import count_scene, find_cells
+from bayesmap.thresholding.count import count_levels, count_scene, find_cells
 from bayesmap.thresholding.histogram import Histogram
 from bayesmap.thresholding.mask import Masker
 from bayesmap.thresholding.measure import Cutter, Measure
@@ -172,12 +167,12 @@ class _Thresholds:
     def map(
         self, scene: Scene, destination: Destination, quantity: str, run: RunOptions
     ) -> tuple[ClassArea, ...]:
-        """Write the outputs, and give each level's area. A pass is made only if one is needed."""
+        """Write the outputs, and give each level's area. With no output, nothing is labelled."""
         preview = destination.options.preview
-        if self.are_between_bins and destination.path is None and not preview:
+        if destination.path is None and not preview:
             area = ground_area(scene.grid)
             if area is None or area.nominal:
-                return self._areas_from_histogram(area.nominal if area else None)
+                return self._areas(scene, area.nominal if area else None, run)
         tags = {
             "BAYESMAP_METHOD": self.request.method,
             "BAYESMAP_QUANTITY": quantity,
@@ -187,9 +182,13 @@ class _Thresholds:
         draw = partial(self._draw, (scene.name, quantity, self.request.method))
         return write_map(scene, label, replace(destination, tags=tags), run, draw)
 
-    def _areas_from_histogram(self, metres: float | None) -> tuple[ClassArea, ...]:
-        ends = pairwise(self.histogram.ends(self.split.thresholds))
-        counts = (int(self.histogram.counts[first:last].sum()) for first, last in ends)
+    def _areas(self, scene: Scene, metres: float | None, run: RunOptions) -> tuple[ClassArea, ...]:
+        """For pixels that each cover so many square metres."""
+        if self.are_between_bins:
+            ends = pairwise(self.histogram.ends(self.split.thresholds).tolist())
+            counts = [int(self.histogram.counts[first:last].sum()) for first, last in ends]
+        else:
+            counts = count_levels(scene, self.cutter, run, self.histogram.pixels)
         areas = (
             ClassArea(each.id, each.name, count, metres and count * metres / 10_000)
             for each, count in zip(self.request.outcomes, counts, strict=True)
@@ -205,6 +204,6 @@ class _Thresholds:
 
 
 def _label(scene: Scene, cutter: Cutter, keeps_values: bool, window: Window) -> MapTile:
-    pixels, valid = scene.read(window)
+    pixels, valid = scene.read(window, marks_nan=False)
     values = cutter.measure.values(pixels)[None] if keeps_values else None
     return MapTile(cutter.labels(pixels, valid), pixels=values)

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from bayesmap.errors import WorkError
 from bayesmap.options import RunOptions
-from bayesmap.tiling.cpus import thread_count
-from bayesmap.tiling.threads import map_on_threads
+from bayesmap.tiling.threads import map_on_threads, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

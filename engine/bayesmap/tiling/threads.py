@@ -1,7 +1,9 @@
-"""Map over windows on Dask's threaded scheduler."""
+"""Map over windows on Dask's threaded scheduler, with as many threads as can be kept busy."""
 
 from __future__ import annotations
 
+import contextlib
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,9 +11,12 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from bayesmap.options import RunOptions
 
 _is_cancelled: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
 
@@ -104,3 +109,39 @@ def _one_blas_thread() -> AbstractContextManager[Any]:
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1, "blas")
+
+
+def thread_count(run: RunOptions) -> int:
+    return run.threads or available_cpus()
+
+
+def available_cpus(root: Path = Path("/")) -> int:
+    """The CPUs that the affinity mask allows, capped by the quotas of the control groups.
+
+    Dask's own count reads only the top group, so it misses a systemd unit's or a SLURM job's quota.
+    """
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([allowed or 1, *(math.ceil(quota) for quota in _quotas(root) if quota > 0)])
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    for group in _control_groups(root):
+        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+            quota, period = (root / "sys/fs/cgroup" / group / "cpu.max").read_text().split()
+            yield int(quota) / int(period)
+        with contextlib.suppress(OSError, ValueError):  # version 1, where -1 is no limit
+            stem = root / "sys/fs/cgroup/cpu" / group
+            quota, period = ((stem / f"cpu.cfs_{n}_us").read_text() for n in ("quota", "period"))
+            yield int(quota) / int(period)
+
+
+def _control_groups(root: Path) -> set[Path]:
+    """This process's CPU groups and their ancestors, relative to the top one."""
+    groups = {Path()}
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                groups |= {group, *group.parents}
+    return groups

@@ -61,9 +61,7 @@ def _power_of_two(most: int) -> int:
 
 
 def spread_cells(
-    shape: tuple[int, int],
-    cell_shape: tuple[int, int],
-    origin: tuple[int, int] = (0, 0),
+    shape: tuple[int, int], cell_shape: tuple[int, int], origin: tuple[int, int] = (0, 0)
 ) -> Iterator[Window]:
     """Cells that cover the grid, ordered so that the first few are spread over all of it."""
     height, width = cell_shape

@@ -22,7 +22,7 @@ from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.theory.decision import Decision
 from bayesmap.theory.spec import ModelSpec
-from bayesmap.tiling.cpus import thread_count
+from bayesmap.tiling.threads import thread_count
 from bayesmap.training.fit import estimate_from
 from bayesmap.training.outline import named_inputs, outline_model
 from bayesmap.training.scenes import LabelledScene

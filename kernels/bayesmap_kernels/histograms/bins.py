@@ -120,6 +120,17 @@ def to_index(first: NDArray, second: NDArray, factors: tuple, out: NDArray) -> N
 
 
 @kernel
+def count_above(values: NDArray, valid: Valid, cut: Any) -> int:
+    total = 0
+    for pixel in range(values.size):
+        counted = has_value(values[pixel], cut)
+        if valid is not None:
+            counted &= valid[pixel]
+        total += counted
+    return total
+
+
+@kernel
 def label_by_cuts(
     values: NDArray, valid: Valid, floor: Any, cuts: NDArray, flip: int, labels: NDArray
 ) -> None:
