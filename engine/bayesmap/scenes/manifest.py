@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from bayesmap.bands import Band
 from bayesmap.scenes.raster.base import Raster
+from bayesmap.sensors import name_key
 from bayesmap.storage.location import Location
 
 
@@ -43,6 +45,18 @@ class FlagBand:
         for value in self.values:
             kept &= flags != (int(value) if value % 1 == 0 else value)
         return kept
+
+
+def quality_flags(name: str | None, source: Location | Raster, index: int = 1) -> FlagBand | None:
+    """The cloud mask in a band of this name, if the name is that of a quality band."""
+    match re.sub(r"\d\dm$", "", name_key(name)):
+        case "scl":  # Sentinel-2: no data, defective, cloud shadow, two grades of cloud, cirrus
+            return FlagBand(source, index, values=(0, 1, 3, 8, 9, 10))
+        case "qapixel":  # Landsat: fill, dilated cloud, cirrus, cloud, shadow
+            return FlagBand(source, index, bits=0b11111)
+        case "fmask":  # HLS: cloud, next to cloud, shadow. Its fill, 255, has these bits too
+            return FlagBand(source, index, bits=0b1110)
+    return None
 
 
 @dataclass(frozen=True)

@@ -17,16 +17,6 @@ LAND_COLOURS = {
 """The default bands: those that look at the ground, not at the atmosphere or at heat."""
 
 
-def scene_classes(path: Location) -> FlagBand:
-    """Sentinel-2's SCL: no data, defective, cloud shadow, two grades of cloud, and cirrus."""
-    return FlagBand(path, values=(0, 1, 3, 8, 9, 10))
-
-
-def pixel_quality(path: Location) -> FlagBand:
-    """Landsat's QA_PIXEL: fill, dilated cloud, cirrus, cloud and shadow."""
-    return FlagBand(path, bits=0b11111)
-
-
 def product_manifest(
     source: Location | str,
     bands: Sequence[StoredBand],

@@ -8,8 +8,8 @@ import re
 from xml.etree import ElementTree
 
 from bayesmap.bands import Band
-from bayesmap.scenes.manifest import Manifest, StoredBand
-from bayesmap.scenes.products.common import parsing, pixel_quality, product_manifest
+from bayesmap.scenes.manifest import Manifest, StoredBand, quality_flags
+from bayesmap.scenes.products.common import parsing, product_manifest
 from bayesmap.sensors import LANDSAT_OLI, LANDSAT_TM
 from bayesmap.storage.folders import Folder, read_metadata
 
@@ -25,7 +25,9 @@ def read_landsat(folder: Folder, metadata: str) -> Manifest:
         for name in folder.names
         if name.startswith(prefix) and (image := _IMAGE.fullmatch(name, len(prefix)))
     }
-    clouds = next((pixel_quality(path) for path, image in images.items() if not image[2]), None)
+    clouds = next(
+        (quality_flags("QA_PIXEL", path) for path, image in images.items() if not image[2]), None
+    )
     numbered = sorted(
         (path for path in images if images[path][2]), key=lambda at: int(images[at][2])
     )

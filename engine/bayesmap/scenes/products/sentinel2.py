@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
-from bayesmap.scenes.manifest import Manifest, StoredBand
-from bayesmap.scenes.products.common import parsing, product_manifest, scene_classes
+from bayesmap.scenes.manifest import Manifest, StoredBand, quality_flags
+from bayesmap.scenes.products.common import parsing, product_manifest
 from bayesmap.sensors import SENTINEL_2, name_key
 from bayesmap.storage.folders import Folder, read_metadata
 from bayesmap.storage.location import Location
@@ -32,7 +32,7 @@ def read_sentinel2(folder: Folder, metadata: str, resolution: float | None) -> M
         for number, name in enumerate(_BANDS)
         if name in images
     ]
-    clouds = scene_classes(images["SCL"]) if "SCL" in images else None
+    clouds = quality_flags("SCL", images["SCL"]) if "SCL" in images else None
     return product_manifest(folder.source, bands, clouds, SENTINEL_2.values())
 
 

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
-from bayesmap.scenes.manifest import Manifest, StoredBand
-from bayesmap.scenes.products.common import parsing, pixel_quality, product_manifest, scene_classes
+from bayesmap.scenes.manifest import Manifest, StoredBand, quality_flags
+from bayesmap.scenes.products.common import parsing, product_manifest
 from bayesmap.sensors import SENTINEL_2, band_token, colour_word, name_key, sensor_colours
 from bayesmap.storage.folders import read_metadata
 from bayesmap.storage.location import Location
@@ -21,7 +21,6 @@ Json = dict[str, Any]
 _PICTURES = {"thumbnail", "overview", "visual", "metadata"}
 _RASTER = re.compile(r"tiff|jp2|\.(?:tif|vrt|img)$", re.IGNORECASE)
 _HARMONISED = ":boa_offset_applied"
-_CLOUDS = {"scl": scene_classes, "scl20m": scene_classes, "qapixel": pixel_quality}
 
 
 def read_stac(source: Location) -> Manifest:
@@ -43,8 +42,8 @@ def _read_item(item: Any, source: Location) -> Manifest:
     clouds = None
     bands: dict[str, StoredBand] = {}
     for key, asset in _rasters(item):
-        if masker := _CLOUDS.get(name_key(re.sub(r"(?i)\.tif$", "", key))):
-            clouds = clouds or masker(_locate(source, asset["href"]))
+        if flags := quality_flags(re.sub(r"(?i)\.tif$", "", key), _locate(source, asset["href"])):
+            clouds = clouds or flags
             continue
         for entry in _bands(source, item, key, asset):
             bands.setdefault(name_key(entry.band.name), entry)
