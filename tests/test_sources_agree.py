@@ -19,7 +19,7 @@ NAMES = ("blue", "green", "red", "nir")
 SCALE, OFFSET = 1e-4, -0.1
 SIZE_SWITCHES = {
     "scenes.sampling.WHOLE_BELOW_VALUES": 0,
-    "scenes.fill.WHOLE_BELOW_BYTES": 0,
+    "scenes.fill._WHOLE_BELOW_PIXELS": 0,
     "scenes.memory.MAX_BYTES": 0,
     "scenes.raster.file.DIRECT_FROM_BYTES": 0,
     "scenes.pixelwise._SLAB_BYTES": 1 << 12,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from bayesmap.errors import InputError, suggest
 from bayesmap.names import listing, plural
 from bayesmap.sensors import (
+    band_token,
+    colour_within,
     colour_word,
     is_generic,
     is_polarisation,
@@ -110,6 +113,7 @@ def _find(bands: Sequence[Band], token: str) -> Sequence[int]:
         return range(first - 1, last - 1 + step, step)
     found = [at for at, band in enumerate(bands) if band.name == token]
     found = found or _BandIndex(bands).find(Band.named(token))
+    found = found or _BandIndex(list(map(_meaning, bands))).find(Band.named(token))
     if len(found) > 1:
         raise InputError(f"{len(found)} bands are called '{token}'. Choose one by its number.")
     if found:
@@ -138,28 +142,76 @@ class Inputs:
         return tuple(self.bands[position] for position in self.used)
 
     def match(self, offered: Sequence[Band], remedy: str = _CHOOSE_BANDS) -> tuple[int, ...]:
-        """For each used band, its position among the offered ones: by name, or else by position.
+        """For each used band, its position among the offered ones.
 
-        `remedy` ends the message if they do not match.
+        Bands go by name, or else by the colour or sensor's band that their names mention, or else
+        by position. `remedy` ends the message if they do not match.
         """
-        index = _BandIndex(offered)
-        found = [[] if _is_nameless(band) else index.find(band) for band in self.used_bands]
-        named = tuple(places[0] for places in found if len(places) == 1)
+        positions = self.used if len(offered) == len(self.bands) else range(len(offered))
+        return self._match(offered, tuple(positions), remedy)
+
+    def match_chosen(self, bands: Sequence[Band], chosen: Sequence[int]) -> tuple[int, ...]:
+        """As `match`, among the bands that a user has chosen. Gives positions in `bands`."""
+        offered = [bands[at] for at in chosen]
+        listed = tuple(at for at in chosen if at in self.used)
+        # The list that training was given, of which the model may have kept only some.
+        is_repeated = len(bands) == len(self.bands) and listed == self.used
+        if is_repeated and (len(chosen) != len(bands) or listed != tuple(sorted(listed))):
+            with suppress(InputError):
+                if self.match(bands) == self.used:
+                    return self.used
+        positions = range(len(chosen)) if len(chosen) == len(self.used) else self.used
+        matched = tuple(chosen[at] for at in self._match(offered, tuple(positions), _CHOOSE_BANDS))
+        if is_repeated and matched != self.used and all(map(_is_nameless, self.used_bands)):
+            raise InputError(
+                "--bands may repeat the list given to train, or put this scene's bands in the "
+                "training scene's order. For the first, leave it out. For the second, list only "
+                f"the bands that the model uses: {','.join(str(at + 1) for at in matched)}.",
+                ("bands",),
+            )
+        return matched
+
+    def _match(
+        self, offered: Sequence[Band], positions: tuple[int, ...], remedy: str
+    ) -> tuple[int, ...]:
+        """`positions` serve if the names do not, unless the names contradict them."""
+        meant = list(map(_meaning, self.bands)), list(map(_meaning, offered))
+        by_name, by_meaning = self._places(self.bands, offered), self._places(*meant)
+        found = [
+            a if a and len(a) == 1 else b or a for a, b in zip(by_name, by_meaning, strict=True)
+        ]
+        named = tuple(places[0] for places in found if places and len(places) == 1)
         if len(set(named)) == len(self.used):
             return named
-        if len(offered) not in (len(self.bands), len(self.used)):
-            raise InputError(f"{self._mismatch(offered, found)} {remedy}")
-        positions = self.used if len(offered) == len(self.bands) else tuple(range(len(offered)))
-        for band, places, position in zip(self.used_bands, found, positions, strict=True):
-            if position not in places and (places or _disagree(band, offered[position])):
-                raise InputError(f"{self._mismatch(offered, found)} {remedy}")
-        return positions
+        fits = len(offered) in (len(self.bands), len(self.used)) and None not in found
+        if fits and all(
+            at in places or not (places or _disagree(meant[0][row], meant[1][at]))
+            for row, places, at in zip(
+                self.used, (each or [] for each in found), positions, strict=True
+            )
+        ):
+            return positions
+        raise InputError(f"{self._mismatch(offered, found)} {remedy}")
 
-    def _mismatch(self, offered: Sequence[Band], found: Sequence[Sequence[int]]) -> str:
+    def _places(self, own: Sequence[Band], offered: Sequence[Band]) -> list[list[int] | None]:
+        """Where each used band may be. None if the scene has it on another number of dates."""
+        ours, theirs = _BandIndex(own), _BandIndex(offered)
+        found: list[list[int] | None] = []
+        for row in self.used:
+            places = [] if _is_nameless(own[row]) else theirs.find(own[row])
+            if places and len(dates := ours.find(own[row])) > 1:
+                found.append([places[dates.index(row)]] if len(places) == len(dates) else None)
+            else:
+                found.append(places)
+        return found
+
+    def _mismatch(self, offered: Sequence[Band], found: Sequence[Sequence[int] | None]) -> str:
         needs = plural(len(self.used), "band") + _described(self.used_bands)
         if len(self.used) < len(self.bands):
             needs += f", or all {len(self.bands)} that it was trained on,"
         message = f"The model needs {needs} but was given {len(offered)}{_described(offered)}."
+        if None in found:
+            return f"{message} It was trained on several dates of these bands, and needs as many."
         missing = [band for band, places in zip(self.used_bands, found, strict=True) if not places]
         if 0 < len(missing) < len(self.used) and _described(missing):
             message += f" Some are missing{_described(missing)}."
@@ -178,7 +230,7 @@ class _BandIndex:
             self._by_name.setdefault(name_key(band.name), []).append(position)
 
     def find(self, band: Band) -> list[int]:
-        namesakes = self._by_name.get(name_key(band.name), [])
+        namesakes = self._by_name.get(name_key(band.name), []) if band.name else []
         if not (colour := band.colour):
             return namesakes
         alike = self._by_colour.get(colour, [])
@@ -188,6 +240,15 @@ class _BandIndex:
         if not found and colour in _NEAR_INFRARED:
             return self._by_colour.get((_NEAR_INFRARED - {colour}).pop(), [])
         return found
+
+
+def _meaning(band: Band) -> Band:
+    """The band under the sensor's band and the colour that its name mentions, such as VV or red."""
+    if _is_nameless(band) or band.name in ("red", "green", "blue"):
+        return band
+    token = band_token(band.name or "")
+    is_coded = is_sensor_band(token) and "band" not in (band.name or "").casefold()
+    return Band(token if is_coded else None, band.colour or colour_within(band.name))
 
 
 def _is_nameless(band: Band) -> bool:

@@ -271,9 +271,9 @@ class RunOptions(Options):
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = option(
         "Threads to use. Default: the CPUs available.", "N"
     )
-    scheduler: _Name | Any | None = option(
-        "Run on this dask.distributed cluster.", "ADDRESS", objects=_CLIENT
-    )
+    scheduler: (
+        Annotated[str, _NOT_EMPTY, spelled(as_text, "an address or a Client")] | Any | None
+    ) = option("Run on this dask.distributed cluster.", "ADDRESS", objects=_CLIENT)
     device: Literal["cpu", "cuda"] = option("Where the kernels run.", default="cpu")
     quiet: bool = switch("Show no progress and no summary.")
 

@@ -21,7 +21,7 @@ _COLOURS = {*SENTINEL_2.values(), *LANDSAT_OLI.values()}
 _SYNONYMS = {"nearinfrared": "nir", "swir1": "swir16", "swir2": "swir22", "lwir": "lwir11"}
 _NUMBERED = re.compile(r"(?:sr|st|toa)?b0?(\d{1,3}|8a)")
 _GENERIC = re.compile(r"(?:band|layer|channel)?\d*")
-_WORDS = "|".join(["[hv]{2}", "scl", "qa_pixel", *sorted(_COLOURS), *_SYNONYMS])
+_WORDS = "|".join(["[hv]{2}", "scl", "qa_pixel", "fmask", *sorted(_COLOURS), *_SYNONYMS])
 _TOKEN = re.compile(rf"(?i)(?<![a-z\d])(?:b(?:and_?)?(?:8a|\d{{1,3}})|{_WORDS})(?![a-z\d])")
 _SENSORS = [
     (re.compile(rf"(?<![a-z\d])(?:{pattern})", re.IGNORECASE), colours)
@@ -77,3 +77,20 @@ def sensor_colours(names: Iterable[str | None], hint: str) -> Mapping[str, str]:
     if "B8A" in spelt or (spelt & {"B08", "B12"} and "b13" not in keys):
         return SENTINEL_2
     return {}
+
+
+def colour_within(name: str | None) -> str | None:
+    """The one colour that a longer name mentions, as in `Band 4 (Red)` or `red_edge_1_2020`."""
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or "").casefold())
+    found, start = set(), 0
+    while start < len(words):
+        phrases = ((size, "".join(words[start : start + size])) for size in (3, 2, 1))
+        size, phrase = next((each for each in phrases if _is_colour(each[1])), (1, ""))
+        found.add(colour_word(phrase) or phrase)
+        start += size
+    found -= {""}
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_colour(phrase: str) -> bool:
+    return bool(colour_word(phrase)) or phrase == "rededge"

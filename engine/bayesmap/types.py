@@ -23,7 +23,9 @@ def is_dask(value: Any) -> bool:
 
 
 def is_xarray(value: Any) -> bool:
-    return is_instance(value, "xarray", "DataArray", "Dataset")
+    """Whether it is a DataArray or a Dataset, or a list of bands that starts with one."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return is_instance(first, "xarray", "DataArray", "Dataset")
 
 
 def is_on_gpu(array: Any) -> bool:

@@ -273,20 +273,6 @@ def test_a_scene_that_changes_during_its_run_is_not_published(project, monkeypat
     assert contents(project.maps) == {}
 
 
-@pytest.mark.parametrize("cog", [False, True])
-def test_a_task_that_starts_again_writes_over_its_own_drafts(project, monkeypatch, cog):
-    """As it does when it meets fill far from the corners of a large scene."""
-    monkeypatch.setattr("bayesmap.scenes.fill.WHOLE_BELOW_BYTES", 0)
-    pixels = drawn_pixels((320, 320))
-    pixels[:, :3, 150:160] = 0
-    write_raster(project.scene("a"), pixels, block=64)
-    monkeypatch.setattr("bayesmap.model.coverage.sample_pixels", lambda *_: pixels[:, 9])
-    project.write_job(scenes="incoming/a.tif", layer="risk", cog=cog)
-    assert outcome(project) == {"a": "done: it is new"}
-    assert (read_raster(project.maps / "a.tif") == 0).sum() == 30
-    assert sorted(project.outputs()) == ["a.risk.tif", "a.tif", "a.tif.aux.xml", "job.csv"]
-
-
 def test_a_scene_that_another_run_holds_is_left_to_it(project):
     with Publication() as other:
         other.draft(project.maps / "a.tif")

@@ -11,6 +11,7 @@ import rasterio
 import rioxarray
 import shapely
 import xarray as xr
+from rasterio.control import GroundControlPoint
 from rasterio.io import MemoryFile
 from rasterio.transform import Affine
 
@@ -57,11 +58,62 @@ def test_the_grid_follows_the_coordinates(cube, select, transform):
     assert np.array_equal(scene.pixels, cube.isel(select))
 
 
-def test_a_rotated_grid_is_kept_and_an_uneven_one_is_no_grid(tmp_path, cube):
+def test_a_slice_of_a_rotated_grid_keeps_its_place(tmp_path):
     rotated = Affine(8, 6, 500_000, 6, -8, 4_000_000)
     source = rioxarray.open_rasterio(write_raster(tmp_path / "r.tif", PIXELS, transform=rotated))
     assert read_all(source).grid.transform == rotated
-    assert not read_all(cube.isel(x=[0, 1, 5, 6])).grid.is_georeferenced
+    assert read_all(source[:, 5:, 3:]).grid.transform == Affine(8, 6, 500_054, 6, -8, 3_999_978)
+
+
+def test_control_points_are_kept_and_give_no_hectares(tmp_path):
+    corners = [(0, 0, 15, 46), (0, 60, 15.1, 46), (40, 0, 15, 45.9), (40, 60, 15.1, 45.9)]
+    gcps = [GroundControlPoint(*corner) for corner in corners]
+    path = write_raster(tmp_path / "g.tif", PIXELS, transform=None, crs="EPSG:4326", gcps=gcps)
+    source = rioxarray.open_rasterio(path)
+    assert read_all(source).grid == read_all(path).grid
+    assert not read_all(source[:, 10:, 30:]).grid.is_georeferenced
+    assert bayesmap.classify(source, training=TRUTH).classes[0].hectares is None
+
+
+def test_other_ways_to_name_the_axes_and_the_crs(cube):
+    by_cf = cube.copy(deep=True)
+    del by_cf.spatial_ref.attrs["crs_wkt"], by_cf.spatial_ref.attrs["spatial_ref"]
+    for source in (cube.rename(x="easting", y="northing"), cube.rename(x="X", y="Y"), by_cf):
+        assert bayesmap.classify(source, training=TRUTH).classes[0].hectares == 8
+    fine = (-175 + 1e-4 * np.arange(60)).astype("float32")
+    assert read_all(cube.assign_coords(x=fine)).grid.pixel_size[1] == pytest.approx(1e-4, 0.01)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cube: cube.isel(x=[0, 1, 5, 6]),
+        lambda cube: cube.assign_coords(x=np.cumsum(np.linspace(9.2, 10.8, 60))),
+        lambda cube: cube.drop_vars("spatial_ref").assign_attrs(crs="the usual one"),
+    ],
+)
+def test_georeferencing_that_cannot_be_used_is_noted(cube, change):
+    scene = read_all(change(cube))
+    assert scene.grid.crs is None and "no CRS" in scene.notes
+
+
+def test_an_empty_selection_is_empty(cube):
+    with pytest.raises(bayesmap.EmptyError):
+        bayesmap.threshold(cube.sel(y=slice(0, 5_000_000)), bands=1)
+
+
+def test_a_list_of_bands_keeps_their_nodata_and_grid(cube):
+    cube = cube.where(cube.x > 500_100, 0)
+    bands, whole = read_all(list(cube)), read_all(cube)
+    assert (bands.grid, bands.bands, bands.valid.sum()) == (whole.grid, whole.bands, 2000)
+
+
+@pytest.mark.parametrize("keyword", ["scene", "training", "mask"])
+def test_the_file_behind_an_object_is_never_replaced(path, labels, keyword, tmp_path):
+    other = rioxarray.open_rasterio(path) if keyword == "scene" else labels
+    arguments = {"scene": PIXELS, "training": TRUTH} | {keyword: other[:, :]}
+    with pytest.raises(InputError, match="one of the inputs"):
+        bayesmap.classify(output=other.encoding["source"], overwrite=True, **arguments)
 
 
 def test_one_selected_band_keeps_its_own_name_and_scale(tmp_path):
@@ -172,6 +224,10 @@ def test_clips_masks_and_prior_maps_may_be_objects(path, cube, labels):
             0,
             800,
         ]
+    turned = cube.transpose("band", "x", "y")
+    assert bayesmap.classify(turned, model, mask=TRUTH.T == 2).classes[1].pixels == 0
+    posteriors = model.posteriors(cube).transpose("y", "x", ...)
+    assert bayesmap.classify(turned, model, prior_map=posteriors).classes[1].pixels == 800
     priors = np.broadcast_to([[[0]], [[0]], [[1]]], PIXELS.shape)
     assert bayesmap.classify(path, model, prior_map=priors).classes[2].pixels == TRUTH.size
 

@@ -16,11 +16,9 @@ from rasterio.env import get_gdal_config
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-import bayesmap
 from bayesmap.bands import Inputs, name_bands
 from bayesmap.errors import EmptyError, InputError, WorkError
 from bayesmap.options import SceneOptions
-from bayesmap.scenes import fill
 from bayesmap.scenes.open import open_aligned, open_scene
 from bayesmap.storage import gdal
 from support.rasters import TEN_METRES, UTM, read_raster, write_raster
@@ -100,62 +98,6 @@ def test_continuous_alpha_is_a_band(write):
     scene = read_all(write(pixels))
     assert (scene.pixels == pixels).all() and scene.valid.all()
     assert "alpha" in scene.notes
-
-
-def filled(bands=3, value=0, **keywords):
-    pixels = noise((bands, 40, 40), **keywords)
-    outside = np.add(*np.indices((40, 40))) < 12
-    pixels[:, outside] = value
-    return pixels, outside
-
-
-@pytest.mark.parametrize(("bands", "value"), [(3, 0), (3, 65535), (1, 0), (2, 65535)])
-def test_undeclared_fill(write, bands, value):
-    pixels, outside = filled(bands, value)
-    scene = read_all(write(pixels))
-    assert (scene.valid == ~outside).all()
-    assert "fill" in scene.notes
-    assert read_all(write(pixels), nodata="none").valid.all()
-
-
-@pytest.mark.parametrize("turns", range(4))
-def test_a_patch_of_fill_far_from_the_corners_of_a_large_scene(write, tmp_path, monkeypatch, turns):
-    monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
-    labels = np.repeat(np.uint8([1, 2]), 160)[:, None].repeat(320, 1)
-    pixels = noise((3, 320, 320)) + labels * np.uint16(500)
-    np.rot90(pixels, turns, (1, 2))[:, :3, 150:160] = 0
-    path = write(pixels, block=64)
-    assert (~read_all(path).valid).sum() == 30
-    model = bayesmap.train(path, training=write(labels, "labels.tif"))
-    assert sum(each.samples for each in model.classes) == labels.size - 30
-    assert bayesmap.classify(path, model, tmp_path / "map.tif").nodata == 30
-    split = bayesmap.threshold(path, bands="1")
-    assert sum(each.pixels for each in split.classes) == labels.size - 30
-
-
-def test_training_areas_over_fill_that_are_far_from_the_edge(write, monkeypatch):
-    monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
-    monkeypatch.setattr("bayesmap.training.run.sample_pixels", lambda scene, *_: noise((3, 50)))
-    pixels, labels = noise((3, 320, 320)), np.zeros((320, 320), "uint8")
-    pixels[:, :150, 150:160] = 0
-    labels[140:150, 140:160], labels[150:160, 140:160] = 1, 2
-    model = bayesmap.train(write(pixels, block=64), training=write(labels, "labels.tif"))
-    assert [each.samples for each in model.classes] == [100, 200]
-
-
-def test_what_is_not_fill(write):
-    black, dark = filled()[0], filled(1, low=0, high=30)[0]
-    inside = np.pad(np.zeros((3, 20, 20), "uint16"), [(0, 0), (5, 5), (5, 5)], constant_values=9)
-    for pixels, profile in [(black, BARE), (black, {"nodata": 9}), (dark, {}), (inside, {})]:
-        assert read_all(write(pixels, **profile)).valid[pixels[0] == 0].all()
-
-
-def test_fill_is_told_by_the_bands_that_are_not_used_too(write):
-    pixels, outside = filled(low=0, high=30)
-    pixels[1:, ~outside] += 1
-    assert (read_all(write(pixels), bands="1").valid == ~outside).all()
-    with open_scene(write(pixels)) as scene:
-        assert (scene.select([0]).read(scene.grid.window).valid == ~outside).all()
 
 
 # Bands

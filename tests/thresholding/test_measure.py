@@ -213,7 +213,7 @@ def test_a_summary_pickles():
         (np.zeros((3, 9, 9)), {"index": "nd:1"}, "needs two bands"),
         (np.zeros((3, 9, 9)), {"index": "nd:1,2", "db": True}, "not both"),
         (np.zeros((3, 9, 9)), {"index": "nd:1,2", "bands": 1}, "its own bands"),
-        (np.zeros((2, 2, 9, 9)), {"bands": 1, "output": "mask.tif"}, "4 axes"),
+        (np.zeros((2, 2, 9, 9)), {"bands": 1, "output": "mask.tif"}, "Select one date"),
         (np.zeros(9, complex), {}, "real numbers"),
         ([[1, 2], [3]], {}, "differ in shape"),
         (None, {}, "real numbers"),

@@ -22,6 +22,7 @@ from bayesmap.scenes.open import open_aligned
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import Scene
 from bayesmap.scenes.stack import Stack
+from bayesmap.theory.decision import WEIGHTED_RULES
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
 
@@ -30,12 +31,12 @@ _MOST_ROUNDS = 2000
 _TOLERANCE = 1e-6
 
 
-def check_combination(spec: ModelSpec, options: ClassifyOptions) -> None:
+def check_combination(rule: str | None, options: ClassifyOptions) -> None:
     """Refuse the options that would void the rule's guarantee, or each other."""
     for name in ("prior_map", "adapt_priors", "smooth"):
-        if spec.decision.needs_weights and name in options.given():
+        if rule in WEIGHTED_RULES and name in options.given():
             raise InputError(
-                f"--{name.replace('_', '-')} would void the guarantee of the {spec.decision.rule} "
+                f"--{name.replace('_', '-')} would void the guarantee of the {rule} "
                 "rule. Leave it out, or decide by min-error or min-risk.",
                 (name,),
             )

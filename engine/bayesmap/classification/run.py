@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.classification.classifier import SmoothingClassifier, WindowClassifier
@@ -16,10 +17,12 @@ from bayesmap.classification.priors import adapt_to_scene, check_combination, op
 from bayesmap.devices import require_device
 from bayesmap.errors import InputError
 from bayesmap.keywords import ClassifyKeywords, takes_options
-from bayesmap.maps.destination import Destination, check_outputs
+from bayesmap.legend import Legend
+from bayesmap.maps.destination import Destination
 from bayesmap.maps.legend import layer_path
-from bayesmap.maps.write import ClassArea, MapTile, WindowLimits, write_map
+from bayesmap.maps.write import ClassArea, MapTile, Unmapped, WindowLimits, write_map
 from bayesmap.model.coverage import check_fit
+from bayesmap.model.file.config import read_training_config
 from bayesmap.model.load import as_model, model_hash
 from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
@@ -32,9 +35,10 @@ from bayesmap.options import (
     TrainingOptions,
 )
 from bayesmap.report.display import Displayed
-from bayesmap.scenes.fill import rechecking_fill
+from bayesmap.scenes.arrays import in_image_order
 from bayesmap.scenes.open import open_scene
-from bayesmap.scenes.scene import Scene, SceneSource
+from bayesmap.scenes.scene import SceneSource
+from bayesmap.scenes.stack import Stack
 from bayesmap.storage.inputs import protects_inputs
 from bayesmap.storage.location import PathLike
 from bayesmap.tiling.threads import thread_count
@@ -53,6 +57,8 @@ class ClassifySummary(Displayed):
     coverage: float
     classes: tuple[ClassArea, ...]
     """The classes, then any actions and rejections."""
+    unmapped: Unmapped | None
+    """Of the clip, if there is one."""
     layers: dict[str, str]
     preview: str | None
     priors: dict[str, float] | None
@@ -62,7 +68,6 @@ class ClassifySummary(Displayed):
 
 @takes_options(ClassifyOptions, TrainingOptions, SceneOptions, OutputOptions, RunOptions)
 @protects_inputs
-@rechecking_fill
 def classify(
     scene: SceneSource,
     model: Model | PathLike | None = None,
@@ -80,18 +85,24 @@ def classify(
     run = RunOptions.from_keywords(keywords)
     if options.layer and output is None:
         raise InputError("Layers are written beside the map. Give an output.", ("layer",))
-    check_outputs(output, options.layer, writing)
+    # A map of bytes stands in for the real one, so that bad options are refused before training.
+    layers = {name: (name,) for name in options.layer}
+    Destination(output, Legend((), 0, np.dtype(np.uint8)), writing, layers=layers).check()
     if not run.scheduler:
         require_device(run.device)
-    chosen = _chosen_model(scene, model, keywords)
-    check_combination(chosen.spec, options)
+    chosen = _chosen_model(scene, model, options, keywords)
+    check_combination(chosen.spec.decision.rule, options)
     with contextlib.ExitStack() as files:
-        reading = SceneOptions.from_keywords(keywords)
-        opened = files.enter_context(open_scene(scene, reading, chosen.spec.inputs))
+        reading, threads = SceneOptions.from_keywords(keywords), thread_count(run)
+        opened = files.enter_context(
+            open_scene(scene, reading, chosen.spec.inputs, threads=threads)
+        )
         notes = [*chosen.notes, *opened.notes]
         prior_map = None
         if options.prior_map is not None:
-            opening = open_prior_map(options.prior_map, opened.grid, chosen.spec)
+            opening = open_prior_map(
+                in_image_order(options.prior_map, scene), opened.grid, chosen.spec
+            )
             prior_map = files.enter_context(opening)
             notes += prior_map.raster.notes
         destination = _destination(output, chosen, options, writing)
@@ -101,6 +112,8 @@ def classify(
             WindowClassifier(opened, decider, options.layer, prior_map), options
         )
         classes = write_map(opened, label, destination, run, None, "Classifying", limits)
+    if unmapped := Unmapped.of(opened.clip_pixels, classes):
+        notes += unmapped.notes
     pixels = opened.grid.height * opened.grid.width
     return ClassifySummary(
         output=None if output is None else os.fspath(output),
@@ -109,6 +122,7 @@ def classify(
         nodata=pixels - sum(area.pixels for area in classes),
         coverage=covered,
         classes=classes,
+        unmapped=unmapped,
         layers={name: str(layer_path(output or "", name)) for name in options.layer},
         preview=writing.preview,
         priors=None if prior_map else {each.name: each.prior for each in decider.spec.classes},
@@ -117,7 +131,10 @@ def classify(
 
 
 def _chosen_model(
-    scene: SceneSource, model: Model | PathLike | None, keywords: Mapping[str, Any]
+    scene: SceneSource,
+    model: Model | PathLike | None,
+    options: ClassifyOptions,
+    keywords: Mapping[str, Any],
 ) -> Model:
     training = TrainingOptions.from_keywords(keywords)
     if model is not None:
@@ -129,6 +146,8 @@ def _chosen_model(
         return as_model(model, training.config, priors)
     if training.training is None and training.config is None:
         raise InputError("Give a model with --model, or labelled areas with --training.")
+    config = read_training_config(training.config, None)
+    check_combination(config.rule if config else None, options)
     from bayesmap.training.run import train
 
     names = {*TrainingOptions.names(), *SceneOptions.names(), *RunOptions.names()}
@@ -146,7 +165,7 @@ def _destination(
 
 
 def _fitted_decider(
-    scene: Scene, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
+    scene: Stack, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
 ) -> tuple[Decider, float]:
     """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
     decider, threads = model.decider(scene.bands), thread_count(run)

@@ -46,12 +46,11 @@ def train(output: str, summary: TrainingSummary) -> None:
             f"calibration error {tuning.calibration_error:.3f} at temperature "
             f"{tuning.temperature:.2f}."
         )
-    covers = (
-        "" if model.spec.coverage is None else f", covering {model.spec.coverage:.1%} of the scene"
-    )
-    print_line(
-        f"Wrote {output}: {len(model.bands)} bands, {summary.covariance} covariance{covers}."
-    )
+    print_line(f"Wrote {output}: {len(model.bands)} bands, {summary.covariance} covariance.")
+    if model.spec.coverage is not None:
+        print_line(
+            f"{model.spec.coverage:.1%} of the scene's valid pixels resemble a trained class."
+        )
 
 
 def classify(summary: ClassifySummary) -> None:
@@ -59,7 +58,7 @@ def classify(summary: ClassifySummary) -> None:
     written = [summary.output, *summary.layers.values(), summary.preview]
     print_line(
         f"{summary.pixels:,} pixels ({summary.nodata:,} nodata) in {summary.seconds:.1f} s. "
-        f"The model covers {summary.coverage:.1%} of the scene."
+        f"{summary.coverage:.1%} of the valid pixels resemble a trained class."
     )
     print_line(f"Wrote {', '.join(filter(None, written))}")
 

@@ -123,7 +123,7 @@ def _prepare(
         from bayesmap.classification.priors import check_combination
 
         with document.located():
-            check_combination(model.spec, ClassifyOptions.from_keywords(job.keywords))
+            check_combination(model.spec.decision.rule, ClassifyOptions.from_keywords(job.keywords))
     return Planner(job, state, _model_hash(job, model), shared), entries, model
 
 

@@ -118,7 +118,6 @@ class SceneMapper:
         """The task's summary, or its error."""
         job = self.planner.job
         keywords = job.located(job.keywords, entry.name) | self.run.given()
-        keywords["overwrite"] = True  # only drafts, of which a task that starts again leaves some
         if "preview" in keywords:
             keywords["preview"] = publication.draft(keywords["preview"])
         try:

@@ -94,7 +94,7 @@ def open_class_map(source: SceneSource) -> Iterator[ClassMap]:
     if is_instance(source, "bayesmap.model.model", "Model"):
         raise InputError("A Model is not a map. Give it as model=, or give its map.")
     # A class along the edge is no fill, so only what the file declares is nodata.
-    with open_scene(source, finds_fill=False) as scene:
+    with open_scene(source, is_imagery=False) as scene:
         raster = scene.channels[0].placement.raster
         if len(scene.bands) != 1:
             raise InputError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from bayesmap.legend import Legend
 from bayesmap.maps.destination import LABELS, Destination
 from bayesmap.maps.overview import Overview, Subsampler
 from bayesmap.options import RunOptions
+from bayesmap.report.tables import hectares, percent
 from bayesmap.scenes.scene import Scene, no_valid_pixel
 from bayesmap.storage.publish import Publication
 from bayesmap.tiling.graph import map_windows
@@ -57,6 +58,32 @@ class ClassArea:
     name: str
     pixels: int
     hectares: float | None
+
+
+@dataclass(frozen=True)
+class Unmapped:
+    """The part of a clip that is beyond the scene, or where the scene has no valid pixel."""
+
+    share: float
+    hectares: float | None
+
+    @classmethod
+    def of(cls, clip_pixels: float | None, classes: Sequence[ClassArea]) -> Unmapped | None:
+        """None without a clip. Unmapped pixels count for the mean area of the mapped ones."""
+        if clip_pixels is None:
+            return None
+        mapped = sum(area.pixels for area in classes)
+        missing = max(round(clip_pixels - mapped), 0)
+        known = [area.hectares for area in classes if area.hectares is not None]
+        return cls(missing / (mapped + missing), sum(known) * missing / mapped if known else None)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not self.share:
+            return ()
+        area = "" if self.hectares is None else f" ({hectares(self.hectares)} ha)"
+        cause = "it is beyond the scene, nodata or masked"
+        return (f"{percent(self.share)} of the clip{area} is not mapped: {cause}.",)
 
 
 def write_map(

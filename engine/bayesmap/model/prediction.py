@@ -109,6 +109,16 @@ class UnitsCheck:
         return cls(sizes.mean(1).min(), (sizes + spreads).mean(1).max(), bands, nodata)
 
     def __call__(self, planes: Sequence[np.ndarray]) -> None:
+        if (size := self.size_if_off(planes)) is not None:
+            raise InputError(
+                f"With scale {self.bands[0].scale:g} and offset {self.bands[0].offset:g} the "
+                f"values are about {size:.3g}, but the model's are {self.smallest:.3g} to "
+                f"{self.largest:.3g}. Pass the scale and offset that lead to the model's units "
+                "(scale=1, offset=0 takes the values as they are), or their nodata."
+            )
+
+    def size_if_off(self, planes: Sequence[np.ndarray]) -> float | None:
+        """The median size of the pixels, if they are in other units. Zeros are ignored."""
         step = planes[0].size // 256 | 1
         stored = np.array([np.asarray(plane).flat[::step] for plane in planes])
         kept = np.isfinite(stored).all(axis=0) & stored.any(axis=0)
@@ -118,10 +128,5 @@ class UnitsCheck:
         scales, offsets = band_units(self.bands)[..., None]
         sizes = np.abs(stored[:, kept] * scales + offsets).mean(axis=0)
         plausible = (self.smallest / 100 < sizes) & (sizes < 100 * self.largest)
-        if len(sizes) >= 16 and plausible.mean() < 0.01:
-            raise InputError(
-                f"With scale {scales[0, 0]:g} and offset {offsets[0, 0]:g} the values are about "
-                f"{np.median(sizes):.3g}, but the model's are {self.smallest:.3g} to "
-                f"{self.largest:.3g}. Pass the scale and offset that lead to the model's units "
-                "(scale=1, offset=0 takes the values as they are), or their nodata."
-            )
+        is_off = len(sizes) >= 16 and plausible.mean() < 0.01
+        return float(np.median(sizes)) if is_off else None

@@ -1,137 +1,202 @@
-"""Finding the fill around a scene whose file does not declare it.
+"""Finding fill: a value that marks missing pixels in every band, though the file does not say so.
 
-To decode the whole edge of a large scene in advance would add a sixth to a pass, or for strips
-double it. So its corners are searched, and the pass itself watches the rest of the edge.
+Each file is judged alone, from a sample of it. A value that is found to be fill is fill wherever it
+lies, so that a pass has only to compare pixels.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar, copy_context
-from functools import wraps
-from itertools import compress
-from typing import NamedTuple, ParamSpec, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.errors import BayesmapError
-from bayesmap.scenes.raster.blocks import sampling_reads
-from bayesmap.scenes.sampling import sample_pixels
+from bayesmap.scenes.raster.blocks import SLIVER_ROWS, sampling_reads
+from bayesmap.scenes.sampling import plan_sample
 from bayesmap.scenes.scene import Scene
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-WHOLE_BELOW_BYTES = 16 << 20
-RUN = 8
-"""Pixels in a row along the edge that mark a value as fill."""
 TELLING_BANDS = 3
-"""From this many bands, a real pixel is hardly ever at the same extreme in all of them."""
-_is_watching = ContextVar("is_watching", default=False)
+"""From this many bands, a real pixel is hardly ever the same round number in all of them."""
+
+_SENTINELS = (0, -999, -9999, 9999)
+_WHOLE_BELOW_PIXELS = 1 << 20
+_SPREAD_PLACES, _CORNER_WIDTH = 6, 512
+_SOLID, _BEYOND = 4, 6
+"""An edge of a solid block has so many of its pixels in a row, and then so many others."""
+_FEW_LEVELS = 16
+_JPEG_BLOCK = 8
+_TYPICAL_PIXELS = 2048
 
 
-class Fill(NamedTuple):
-    values: tuple[float, ...]
-    suspects: tuple[float, ...] = ()
-    """Those that may yet run along a part of the edge that was not searched."""
+@dataclass(frozen=True)
+class Extremes:
+    """Part of a file, as each pixel's least and greatest band. Both are NaN where it is invalid."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, valid: np.ndarray | None) -> Extremes:
+        dtype = np.result_type(pixels.dtype, np.float32)
+        low, high = pixels.min(axis=0).astype(dtype), pixels.max(axis=0).astype(dtype)
+        if valid is not None:
+            low[~valid] = high[~valid] = np.nan
+        return cls(low, high)
+
+    def distances(self, value: float) -> np.ndarray:
+        """How far each pixel's furthest band is from the value."""
+        with np.errstate(over="ignore"):
+            return np.maximum(self.high - value, value - self.low)
+
+    def holds(self, value: float) -> np.ndarray:
+        return (self.low == value) & (self.high == value)
 
 
-class LateFillError(BayesmapError):
-    """A pass has met fill that the search of the corners missed."""
+def candidates(dtype: np.dtype) -> list[float]:
+    """The usual fill values that this type can hold."""
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    low, high = (np.array(each, dtype).item() for each in (limits.min, limits.max))
+    return sorted({low, high, *(each for each in _SENTINELS if low <= each <= high)})
 
 
-def rechecking_fill(task: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Let a task skip the search of a long edge, and start again with it if it meets fill there."""
-
-    @wraps(task)
-    def run(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        context = copy_context()
-        context.run(_is_watching.set, True)
-        try:
-            return context.run(task, *arguments, **keywords)
-        except LateFillError:
-            context.run(_is_watching.set, False)
-        return context.run(task, *arguments, **keywords)
-
-    return run
-
-
-def watch_edges(
-    scene: Scene, suspects: Sequence[float], window: Window, pixels: np.ndarray
-) -> None:
-    (top, bottom), (left, right) = window.toranges()
-    sides = pixels[:, 0], pixels[:, -1], pixels[:, :, 0], pixels[:, :, -1]
-    are_edges = top == 0, bottom == scene.grid.height, left == 0, right == scene.grid.width
-    if _runs(compress(sides, are_edges), suspects):
-        raise LateFillError(scene.name)
-
-
-def watch_pixels(scene: Scene, suspects: Sequence[float], pixels: np.ndarray) -> None:
-    """For work that may never reach the edge: any of its (bands, n) pixels could be fill."""
-    if any((pixels == value).all(axis=0).any() for value in suspects):
-        raise LateFillError(scene.name)
+def sample_windows(scene: Scene) -> list[Window]:
+    """A small file whole; or else a few spread places, and the corners, where most fill lies."""
+    height, width = scene.grid.shape
+    windows, planned = plan_sample(scene, _SPREAD_PLACES, _WHOLE_BELOW_PIXELS)
+    spread = list(islice(windows, planned))
+    if spread == [scene.grid.window]:
+        return spread
+    rows, columns = min(SLIVER_ROWS, height), min(_CORNER_WIDTH, width)
+    corners = [(left, top) for top in (0, height - rows) for left in (0, width - columns)]
+    return spread + [Window(*corner, columns, rows) for corner in dict.fromkeys(corners)]
 
 
 @sampling_reads()
-def find_fill(scene: Scene) -> Fill:
-    """The values that are fill where every band holds them. The scene has no masks."""
-    limits = np.finfo(scene.dtype) if scene.dtype.kind == "f" else np.iinfo(scene.dtype)
-    candidates = [0, np.array(limits.max, scene.dtype).item()]
-    size = math.prod(scene.grid.shape) * len(scene.bands) * scene.dtype.itemsize
-    is_partial = size > WHOLE_BELOW_BYTES and _is_watching.get()
-    if size <= WHOLE_BELOW_BYTES:
-        found = _runs([_rim(scene.read(scene.grid.window).pixels)], candidates)
-    else:
-        found = _runs(_edges(scene, per_side=2 if is_partial else None), candidates)
-    suspects = [value for value in candidates if is_partial and value not in found]
-    if found and len(scene.bands) < TELLING_BANDS:
-        sample = sample_pixels(scene, 1 << 16)
-        found = [value for value in found if _stands_apart(sample, value)]
-    return Fill(tuple(found), tuple(suspects))
+def read_patches(scene: Scene, used: int, window: Window) -> tuple[Extremes, Extremes]:
+    """Of the first `used` bands, and of all."""
+    pixels, valid = scene.read(window)
+    own = Extremes.of(pixels[:used], valid)
+    return own, own if used == len(pixels) else Extremes.of(pixels, valid)
 
 
-def _rim(pixels: np.ndarray) -> np.ndarray:
-    """The edge pixels in order round the scene, as (bands, n)."""
-    sides = pixels[:, 0], pixels[:, 1:, -1], pixels[:, -1, -2::-1], pixels[:, -2:0:-1, 0]
-    return np.concatenate([*sides, sides[0][:, :RUN]], axis=1)
+class FillSample:
+    """Samples of some bands of one file, which tell whether a value is fill in those bands."""
+
+    def __init__(self, patches: Sequence[Extremes], bands: int, dtype: np.dtype) -> None:
+        self._patches, self._bands, self._candidates = patches, bands, candidates(dtype)
+        self._counts: dict[float, int] = {}
+
+    def count(self, value: float) -> int:
+        """The pixels that hold the value in every band."""
+        if value not in self._counts:
+            found = (patch.holds(value) for patch in self._patches if (patch.low == value).any())
+            self._counts[value] = sum(map(np.count_nonzero, found))
+        return self._counts[value]
+
+    def is_fill(self, value: float) -> bool:
+        """Whether real values stay clear of it. A tail's clipped end, such as snow, is data."""
+        count, distances = self.count(value), np.sort(self._typical.distances(value))
+        if not len(distances):
+            is_alone = count == sum(map(self.count, self._candidates))
+            return count > 0 and (is_alone or not 0 <= value <= 65535)
+        steps = np.diff(distances)
+        steps = steps[steps > 0]
+        if not len(steps):  # one of two tones, unless no sensor gives it
+            return not 0 <= value <= 65535
+        median = distances[len(distances) // 2]
+        near = max(1.5 * steps.min(), 0.01 * median)
+        is_telling = self._bands >= TELLING_BANDS
+        if value == 0 and not is_telling:
+            is_class = len(steps) < _FEW_LEVELS and max(distances[0], median / _FEW_LEVELS) <= near
+            return count > 0 and not is_class and self._is_solid(value, near)
+        if distances[0] > max(near, distances[int(0.99 * len(distances))] / 2):
+            return True  # further from the values than they are from each other
+        if is_telling and value != self._candidates[-1]:  # the largest may be saturation
+            if not count:
+                return bool(distances[0] > near)
+            if 200 * self._count_near(value, near) <= count:
+                return True
+            if self._is_blurred(value, median):
+                return True
+        return count > 0 and self._is_solid(value, near)
+
+    @cached_property
+    def _typical(self) -> Extremes:
+        """Some valid pixels that hold none of the candidates."""
+        low, high = (
+            np.concatenate([getattr(patch, end).ravel() for patch in self._patches])
+            for end in ("low", "high")
+        )
+        # A thin sample first, and all if that holds too few, as in a scene that is nearly all fill.
+        for step in (len(low) // _TYPICAL_PIXELS | 1, 1):
+            some = Extremes(low[::step].astype(np.float64), high[::step].astype(np.float64))
+            is_candidate = (some.low == some.high) & np.isin(some.low, self._candidates)
+            kept = np.flatnonzero(~np.isnan(some.low) & ~is_candidate)
+            if len(kept) >= _TYPICAL_PIXELS // 8:
+                break
+        kept = kept[:: len(kept) // (2 * _TYPICAL_PIXELS) + 1]
+        return Extremes(some.low[kept], some.high[kept])
+
+    def _count_near(self, value: float, near: float) -> int:
+        distances = (patch.distances(value) for patch in self._patches)
+        return sum(int(np.count_nonzero((each > 0) & (each <= near))) for each in distances)
+
+    def _is_blurred(self, value: float, median: float) -> bool:
+        """Whether the value fills whole JPEG blocks, with ordinary pixels a block or two away.
+
+        Lossy compression scatters near values along the edge of fill.
+        """
+        blocks = [_block_maxima(patch.distances(value)) for patch in self._patches]
+        if 2 * _JPEG_BLOCK**2 * sum(np.sum(each == 0) for each in blocks) < self.count(value):
+            return False
+        beyond = np.concatenate([e[:, _SOLID + 1] for each in blocks for e in _edges(each)])
+        beyond = beyond[beyond >= 0]
+        return len(beyond) > 0 and bool(np.median(beyond) >= 0.9 * median)
+
+    def _is_solid(self, value: float, near: float) -> bool:
+        """Whether the value lies in solid blocks to which their neighbours jump.
+
+        A clipped tail is ragged, or the pixels beside it are nearer to it than those further off.
+        """
+        if 2 * sum(_count_flanked(p.holds(value)) for p in self._patches) < self.count(value):
+            return False
+        edges = np.concatenate([each for p in self._patches for each in _edges(p.distances(value))])
+        if not len(edges):  # whole places hold it, and no other pixel does
+            return True
+        inside, outside = edges[:, :_SOLID], edges[:, _SOLID:]
+        # NaN is beyond the patch, or invalid, and counts for neither side.
+        is_clean = ~(inside > 0).any(axis=1) & ~(outside == 0).any(axis=1)
+        # The first neighbour may be blended with the fill, by resampling or lossy compression.
+        if is_clean.mean() < 0.2 or np.mean(outside[:, 1] <= near) > 1 / 3:
+            return False
+        runs = outside[is_clean & ~np.isnan(outside).any(axis=1)]
+        return not len(runs) or bool(np.median(runs[:, 1]) >= 0.6 * np.median(runs[:, -1]))
 
 
-def _edges(scene: Scene, per_side: int | None = None) -> Iterator[np.ndarray]:
-    """Stretches of the edge as (bands, n): all of it, or so many per side from end to end."""
-    height, width = scene.grid.shape
-    down, across = (max(side, 64) for side in scene.block_shape)
-    for row, rows in _stretches(height, down, per_side):
-        for col in (0, width - 1):
-            yield scene.read(Window(col, row, 1, rows)).pixels[:, :, 0]
-    for col, cols in _stretches(width, across, per_side):
-        for row in (0, height - 1):
-            yield scene.read(Window(col, row, cols, 1)).pixels[:, 0]
+def _block_maxima(values: np.ndarray) -> np.ndarray:
+    rows, columns = (side // _JPEG_BLOCK for side in values.shape)
+    whole = values[: rows * _JPEG_BLOCK, : columns * _JPEG_BLOCK]
+    return whole.reshape(rows, _JPEG_BLOCK, columns, _JPEG_BLOCK).max(axis=(1, 3))
 
 
-def _stretches(length: int, step: int, count: int | None) -> list[tuple[int, int]]:
-    starts = range(0, length, step)
-    chosen = np.linspace(0, len(starts) - 1, min(count or len(starts), len(starts))).astype(int)
-    return [(starts[at], min(step, length - starts[at])) for at in chosen]
+def _count_flanked(held: np.ndarray) -> int:
+    """The marked pixels that lie between two others, in a row or in a column."""
+    marks = np.pad(held, 1)
+    flanked = (marks[:-2, 1:-1] & marks[2:, 1:-1]) | (marks[1:-1, :-2] & marks[1:-1, 2:])
+    return int(np.count_nonzero(held & flanked))
 
 
-def _runs(edges: Iterable[np.ndarray], candidates: Sequence[float]) -> list[float]:
-    found: set[float] = set()
-    for edge in edges:
-        for value in candidates:
-            if b"\1" * RUN in (edge == value).all(axis=0).tobytes():
-                found.add(value)
-    return sorted(found)
-
-
-def _stands_apart(sample: np.ndarray, value: float) -> bool:
-    """Whether the histogram dies away before the value, as it would not if clipped there."""
-    others = sample[:, (sample != value).any(axis=0)].astype(float)
-    if not others.size:
-        return True
-    distances = np.abs(others - value).max(axis=0)
-    levels = np.unique(distances)
-    if len(levels) < 2:  # one of a two-tone picture's tones
-        return False
-    nearest, near = np.quantile(distances, [0.001, 0.02], method="lower")
-    return bool(nearest > 1.5 * np.diff(levels).min() and nearest > 0.2 * near)
+def _edges(distances: np.ndarray) -> list[np.ndarray]:
+    """The distances across each edge of a value's pixels, from inside to outside, as rows."""
+    found = []
+    for lines in (distances, distances[:, ::-1], distances.T, distances.T[:, ::-1]):
+        rows, columns = np.nonzero((lines[:, :-1] == 0) & (lines[:, 1:] > 0))
+        step = len(rows) // _TYPICAL_PIXELS + 1
+        across = columns[::step, None] + np.arange(1 - _SOLID, _BEYOND + 1)
+        values = lines[rows[::step, None], across.clip(0, lines.shape[1] - 1)]
+        found.append(np.where((across >= 0) & (across < lines.shape[1]), values, math.nan))
+    return found

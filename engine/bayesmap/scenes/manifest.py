@@ -23,6 +23,8 @@ class StoredBand:
     index: int = 1
     nodata: float | None = None
     """From the product's metadata, for a file with no tag of its own."""
+    saturated: float | None = None
+    """The value that the product's metadata gives a pixel beyond the sensor's range."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class FlagBand:
 
     def keeps(self, flags: np.ndarray) -> np.ndarray:
         if self.bits:
-            return flags.astype(np.uint16, copy=False) & self.bits == 0
+            return np.nan_to_num(flags, copy=False).astype(np.uint16, copy=False) & self.bits == 0
         if len(self.values) > 16:
             return ~np.isin(flags, self.values)
         if not self.values:

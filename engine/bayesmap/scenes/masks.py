@@ -68,6 +68,8 @@ class Outline:
 @dataclass(frozen=True)
 class Clip:
     window: Window
+    pixels: float | None
+    """The area that was asked for, with any part of it that is beyond the grid."""
     outline: Outline | None = None
     """On the clipped grid; None if every pixel of the window is inside."""
     notes: tuple[str, ...] = ()
@@ -78,14 +80,22 @@ def clip_grid(grid: Grid, clip: Any) -> Clip:
     if not isinstance(clip, tuple):
         return _clip_to_polygons(grid, clip)
     left, bottom, right, top = clip
-    cols, rows = grid.to_pixels([left, right, right, left], [bottom, bottom, top, top])
+    turn = 0
+    if grid.crs and grid.crs.is_geographic:  # the grid may run past 180 degrees, or from 0 to 360
+        middle = grid.to_world(grid.width / 2, grid.height / 2)[0]
+        turn = 360 * round(float(middle - (left + right) / 2) / 360)
+    cols, rows = grid.to_pixels(
+        np.add([left, right, right, left], turn), [bottom, bottom, top, top]
+    )
     label = f"The box {','.join(f'{side:.10g}' for side in clip)}"
     window = _window(grid, (cols.min(), rows.min(), cols.max(), rows.max()), label)
     if cols[0] == cols[3] and rows[0] == rows[1]:
-        return Clip(window)
+        edges = np.ceil(np.sort([cols[:2], rows[1:3]]) - 0.5)
+        return Clip(window, float(np.diff(edges).prod()))
     import shapely
 
-    return Clip(window, _outline([shapely.Polygon(zip(cols, rows, strict=True))], window))
+    polygons = np.array([shapely.Polygon(zip(cols, rows, strict=True))])
+    return Clip(window, _area(polygons, grid), _outline(polygons, window))
 
 
 def _clip_to_polygons(grid: Grid, source: Any) -> Clip:
@@ -98,10 +108,22 @@ def _clip_to_polygons(grid: Grid, source: Any) -> Clip:
     polygons = vectors.geometries[shapely.get_dimensions(vectors.geometries) == 2]
     if not len(polygons):
         raise InputError(f"{name} has no polygons to clip to.")
-    polygons = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
-    bounds = shapely.total_bounds(polygons) if len(polygons) else (-1, -1, -1, -1)
+    near = polygons[shapely.intersects(polygons, shapely.box(0, 0, grid.width, grid.height))]
+    bounds = shapely.total_bounds(near) if len(near) else (-1, -1, -1, -1)
     window = _window(grid, tuple(bounds), name)
-    return Clip(window, _outline(polygons, window), tuple(vectors.notes))
+    return Clip(window, _area(polygons, grid), _outline(near, window), tuple(vectors.notes))
+
+
+def _area(polygons: Any, grid: Grid) -> float:
+    """The grid's pixels whose centres the polygons hold, and their area in pixels beyond it."""
+    import shapely
+
+    from bayesmap.vectors.rasterize import polygon_runs, single_parts
+
+    whole = shapely.union_all(shapely.make_valid(polygons))
+    parts = single_parts(np.array([whole]))[0]
+    inside = polygon_runs(parts[shapely.get_dimensions(parts) == 2], grid.window)[1].sum()
+    return float(inside + whole.difference(shapely.box(0, 0, grid.width, grid.height)).area)
 
 
 def _outline(polygons: Any, window: Window) -> Outline:

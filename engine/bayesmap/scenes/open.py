@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from bayesmap.bands import Inputs, find_bands, with_units
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
+from bayesmap.names import listing
 from bayesmap.options import SceneOptions
-from bayesmap.scenes.fill import TELLING_BANDS, find_fill
-from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand
+from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand, quality_flags
 from bayesmap.scenes.masks import Clip, FlagMask, clip_grid
 from bayesmap.scenes.products.plain import with_tags
 from bayesmap.scenes.raster.base import Raster
@@ -23,7 +23,9 @@ from bayesmap.scenes.raster.placement import Placement
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.scenes.sources import is_array, read_manifest, scene_name
 from bayesmap.scenes.stack import Stack
+from bayesmap.scenes.survey import check_scale, empty_bands, with_fill
 from bayesmap.storage.location import Location, is_path
+from bayesmap.types import is_xarray
 
 MAX_SIDE = 1 << 22
 """Pixels along a side that --resolution may ask for."""
@@ -36,15 +38,18 @@ def open_scene(
     options: SceneOptions | None = None,
     inputs: Inputs | None = None,
     *,
-    finds_fill: bool = True,
+    is_imagery: bool = True,
     flatten: bool = False,
+    threads: int = 1,
 ) -> Stack:
     """Open files, a product, a dataset, a STAC item or an array. Use the result in a `with` block.
 
     With a model's `inputs`, the scene's bands are the ones that the model uses, in its order.
+    Unless it `is_imagery`, stored values stand as they are, and only declared nodata is missing.
     `flatten` allows an array to have further axes, such as time, and stacks them as more rows.
     """
     options, stored_units = options or _NO_OPTIONS, bool(inputs and inputs.stored_units)
+    flatten = flatten and not options.given().keys() & {"mask", "clip", "resolution"}
     with _opening() as rasters:
         manifest = rasters.manifest(source, options.resolution, stored_units, flatten)
         chosen, used = _choose(manifest, options, inputs)
@@ -53,20 +58,43 @@ def open_scene(
         grid, clip, notes = _lay_out(
             [rasters.open(manifest.bands[at].source) for at in chosen], options
         )
-        channels = tuple(rasters.channel(manifest.bands[at], grid, options.nodata) for at in used)
-        _check_nodata(options.nodata, channels)
-        masks = [rasters.mask(band, grid) for band in _flag_bands(manifest, options, rasters)]
+
+        def channels(positions: Iterable[int]) -> tuple[Channel, ...]:
+            bands = (manifest.bands[at] for at in positions)
+            return tuple(rasters.channel(band, grid, options.nodata, is_imagery) for band in bands)
+
+        clouds, cloud_notes = _clouds(manifest, used, options)
+        masks = [
+            rasters.mask(band, grid) for band in clouds + _user_masks(source, options, rasters)
+        ]
         scene = Stack(
             scene_name(source),
             grid,
-            channels,
+            channels(used),
             Inputs(tuple(each.band for each in manifest.bands), used),
             rasters.opened,
-            notes=(*manifest.notes, *notes, *_cloud_notes(manifest, options)),
+            notes=(*manifest.notes, *notes, *cloud_notes),
         )
-        if finds_fill and options.nodata is None and _may_hide_fill(scene, manifest):
-            scene = _with_fill(scene, _spare_channels(scene, manifest, rasters))
-        return replace(scene, masks=tuple(masks), outline=clip.outline)
+        _check_nodata(options.nodata, scene.channels)
+        if is_imagery and len(used) > 1 and not (inputs or options.bands):
+            scene = _without_empty_bands(scene)
+        # A product's metadata says what its fill is.
+        if (
+            is_imagery
+            and grid.is_georeferenced
+            and options.nodata is None
+            and not manifest.is_product
+        ):
+            read = {channel.placement.raster for channel in scene.channels}
+            spare = [
+                at
+                for at in _features(manifest)
+                if at not in used and manifest.bands[at].source in read
+            ]
+            scene = with_fill(scene, channels(spare), threads)
+        if is_xarray(source) and not (options.scale or stored_units):
+            check_scale(scene)
+        return replace(scene, masks=tuple(masks), outline=clip.outline, clip_pixels=clip.pixels)
 
 
 def open_aligned(source: SceneSource, grid: Grid, count: int | None = None) -> Stack:
@@ -133,7 +161,13 @@ class _Rasters:
             self._placements[raster] = Placement.of(raster, grid)
         return self._placements[raster]
 
-    def channel(self, band: StoredBand, grid: Grid, override: float | str | None = None) -> Channel:
+    def channel(
+        self,
+        band: StoredBand,
+        grid: Grid,
+        override: float | str | None = None,
+        is_imagery: bool = False,
+    ) -> Channel:
         """`override` takes the place of whatever nodata is declared."""
         placement = self.place(band.source, grid)
         raster, at = placement.raster, band.index - 1
@@ -145,7 +179,9 @@ class _Rasters:
         value = next((value for value in declared if value is not None), None)
         nodata = stored_nodata(None if isinstance(value, str) else value, raster.dtypes[at])
         mask = None if override is not None and raster.masks_are_nodata[at] else raster.masks[at]
-        return Channel(band.band, placement, band.index, nodata, mask)
+        saturated = None if override == "none" else band.saturated
+        greys = raster.greys() if is_imagery else None
+        return Channel(band.band, placement, band.index, nodata, mask, saturated, greys)
 
     def mask(self, flags: FlagBand, grid: Grid) -> FlagMask:
         placement = self.place(flags.source, grid)
@@ -172,23 +208,41 @@ def _opening(count_without_alpha: int | None = None) -> Iterator[_Rasters]:
         raise
 
 
+def _features(manifest: Manifest) -> tuple[int, ...]:
+    """The default bands, less any quality band beside them."""
+    bands = manifest.bands
+    images = (
+        at for at in manifest.default if not quality_flags(bands[at].band.name, bands[at].source)
+    )
+    return tuple(images) or manifest.default
+
+
 def _choose(
     manifest: Manifest, options: SceneOptions, inputs: Inputs | None
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The positions of the scene's bands, which decide its grid, and of those that are read."""
-    bands = [file.band for file in manifest.bands]
-    chosen = find_bands(bands, options.bands) if options.bands else manifest.default
+    bands = [each.band for each in manifest.bands]
+    chosen = find_bands(bands, options.bands) if options.bands else _features(manifest)
     if not chosen:
         raise InputError("The scene has no image bands. Choose its variables with --bands.")
     if inputs is None:
         return chosen, chosen
-    try:
-        return chosen, tuple(chosen[at] for at in inputs.match([bands[at] for at in chosen]))
-    except InputError:
-        if options.bands or len(chosen) == len(bands):
-            raise
+    if options.bands:
+        return chosen, inputs.match_chosen(bands, chosen)
+    # Positions count within all the bands if the model was trained on as many.
+    if len(chosen) < len(bands) and (manifest.is_product or len(bands) != len(inputs.bands)):
+        with suppress(InputError):
+            return chosen, tuple(chosen[at] for at in inputs.match([bands[at] for at in chosen]))
     used = inputs.match(bands)
-    return used, used
+    return chosen if set(used) <= set(chosen) else used, used
+
+
+def _without_empty_bands(scene: Stack) -> Stack:
+    if not (empty := empty_bands(scene)):
+        return scene
+    names = listing(scene.bands[at].name or scene.inputs.used[at] + 1 for at in empty)
+    scene = scene.select([at for at in range(len(scene.bands)) if at not in empty])
+    return replace(scene, notes=(*scene.notes, f"Left out bands with no valid pixel: {names}."))
 
 
 def _in_physical_units(
@@ -220,7 +274,7 @@ def _lay_out(rasters: Sequence[Raster], options: SceneOptions) -> tuple[Grid, Cl
     if options.resolution is not None:
         grid = _resized(grid, options.resolution)
     if options.clip is None:
-        return grid, Clip(grid.window), notes
+        return grid, Clip(grid.window, None), notes
     clip = clip_grid(grid, options.clip)
     return grid.crop(clip.window), clip, [*notes, *clip.notes]
 
@@ -249,13 +303,29 @@ def _check_nodata(value: float | str | None, channels: Sequence[Channel]) -> Non
         )
 
 
-def _flag_bands(manifest: Manifest, options: SceneOptions, rasters: _Rasters) -> list[FlagBand]:
-    """The product's cloud band, and the bands of --mask."""
-    flags = [manifest.clouds] if manifest.clouds and not options.keep_clouds else []
+def _clouds(
+    manifest: Manifest, used: Sequence[int], options: SceneOptions
+) -> tuple[list[FlagBand], list[str]]:
+    """The product's cloud mask and each quality band that is no feature; and a note on them."""
+    if options.keep_clouds:
+        return [], []
+    masks = {_short_name(manifest.clouds.source): [manifest.clouds]} if manifest.clouds else {}
+    for at, each in enumerate(manifest.bands):
+        if at not in used and (flags := quality_flags(each.band.name, each.source, each.index)):
+            masks.setdefault(str(each.band.name), []).append(flags)
+    if masks:
+        note = f"Clouds and shadows are masked from {listing(masks)}; --keep-clouds keeps them."
+        return [flags for each in masks.values() for flags in each], [note]
+    if manifest.is_product:
+        return [], ["The product has no SCL, QA_PIXEL or Fmask band, so clouds are not masked."]
+    return [], []
+
+
+def _user_masks(scene: SceneSource, options: SceneOptions, rasters: _Rasters) -> list[FlagBand]:
     if options.mask is None:
         if options.mask_values:
             raise InputError("--mask-values needs --mask, the raster that holds them.")
-        return flags
+        return []
     source: Any = options.mask
     band = None
     if is_path(source):
@@ -266,6 +336,10 @@ def _flag_bands(manifest: Manifest, options: SceneOptions, rasters: _Rasters) ->
             )
         if not source.driver:
             source, band = source.file, source.part
+    elif is_array(source):
+        from bayesmap.scenes.arrays import in_image_order
+
+        source = in_image_order(source, scene)
     mask = rasters.manifest(source)
     if band is None and len(mask.bands) > 1:
         name = _short_name(mask.bands[0].source)
@@ -273,55 +347,8 @@ def _flag_bands(manifest: Manifest, options: SceneOptions, rasters: _Rasters) ->
     chosen = (
         mask.bands[at] for at in find_bands([each.band for each in mask.bands], [band or "1"])
     )
-    return flags + [FlagBand(each.source, each.index, options.mask_values or ()) for each in chosen]
+    return [FlagBand(each.source, each.index, options.mask_values or ()) for each in chosen]
 
 
 def _short_name(source: Location | Raster) -> str:
     return source.location.name if isinstance(source, FileRaster) else source.name
-
-
-def _cloud_notes(manifest: Manifest, options: SceneOptions) -> list[str]:
-    if not manifest.is_product or options.keep_clouds:
-        return []
-    if manifest.clouds is None:
-        return ["The product has no SCL or QA_PIXEL band, so clouds are not masked."]
-    name = _short_name(manifest.clouds.source)
-    return [f"Clouds and shadows are masked from {name}; --keep-clouds keeps them."]
-
-
-def _may_hide_fill(scene: Stack, manifest: Manifest) -> bool:
-    """Only a georeferenced scene that says nothing of its missing pixels."""
-    for channel, position in zip(scene.channels, scene.inputs.used, strict=True):
-        raster, at = channel.placement.raster, channel.index - 1
-        is_tagged = raster.nodata[at] is not None or manifest.bands[position].nodata is not None
-        if is_tagged or raster.masks[at] or raster.alpha:
-            return False
-    return scene.grid.is_georeferenced
-
-
-def _spare_channels(scene: Stack, manifest: Manifest, rasters: _Rasters) -> tuple[Channel, ...]:
-    """Unused bands that bring the number up to where fill can be told by them."""
-    spare = [
-        file
-        for at, file in enumerate(manifest.bands)
-        if at in manifest.default
-        and at not in scene.inputs.used
-        and isinstance(file.source, Raster)
-    ]
-    missing = max(TELLING_BANDS - len(scene.channels), 0)
-    channels = (rasters.channel(file, scene.grid) for file in spare[:missing])
-    return tuple(channel for channel in channels if channel.dtype == scene.dtype)
-
-
-def _with_fill(scene: Stack, spare: tuple[Channel, ...]) -> Stack:
-    fill, suspects = find_fill(replace(scene, channels=scene.channels + spare))
-    if spare and not fill:  # the other bands may be flags, which hold something else there
-        (fill, suspects), spare = find_fill(scene), ()
-    notes = [
-        f"Pixels that are {value:g} in every band run along the edge, so they were taken as "
-        "fill; --nodata none keeps them."
-        for value in fill
-    ]
-    return replace(
-        scene, fill=fill, suspects=suspects, witnesses=spare, notes=(*scene.notes, *notes)
-    )

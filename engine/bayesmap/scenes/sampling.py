@@ -38,7 +38,9 @@ def sample_pixels(
     Each valid pixel that is read is equally likely. The threads do not change the result.
     A large scene is read in so many `places`; by default, in more the larger the count.
     """
-    windows, planned = _plan(scene, places or min(max(count // 4096, _LEAST_PLACES), _MOST_PLACES))
+    windows, planned = plan_sample(
+        scene, places or min(max(count // 4096, _LEAST_PLACES), _MOST_PLACES)
+    )
     run = RunOptions(threads=1 if scene.in_memory else threads, quiet=True)
     total: _Draw = np.empty((len(scene.bands), 0), scene.dtype), np.empty(0), 0
     draw, merge, visited = partial(_draw, scene, count), partial(_merge, count), 0
@@ -70,13 +72,18 @@ def _merge(count: int, total: _Draw, part: _Draw) -> _Draw:
     return np.concatenate([total[0], part[0]], 1).take(kept, 1), keys[kept], total[2] + part[2]
 
 
-def _plan(scene: Scene, planned: int) -> tuple[Iterator[Window], int]:
-    """Windows that cover the scene, and how many of them are a fair sample."""
+def plan_sample(
+    scene: Scene, planned: int, whole_below: float = math.inf
+) -> tuple[Iterator[Window], int]:
+    """Windows that cover the scene, and how many of them are a fair sample.
+
+    A small scene is one window, if it has no more than `whole_below` pixels.
+    """
     pixels = math.prod(scene.grid.shape)
-    if pixels * (len(scene.bands) + 2) <= WHOLE_BELOW_VALUES:
+    if pixels * (len(scene.bands) + 2) <= WHOLE_BELOW_VALUES and pixels <= whole_below:
         return iter([scene.grid.window]), 1
     side = _CELL
-    while side > 4 * SLIVER_ROWS and pixels < planned * side**2:
+    while side > 4 * SLIVER_ROWS and pixels < max(planned, _LEAST_PLACES) * side**2:
         side //= 2
     rows = min(side, scene.grid.height)
     cells = spread_cells(scene.grid.shape, (rows, side**2 // rows), _origin(scene.grid))

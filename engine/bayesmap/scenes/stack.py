@@ -13,12 +13,44 @@ from rasterio.windows import Window
 
 from bayesmap.bands import Band, Inputs
 from bayesmap.grid import Grid
-from bayesmap.scenes.fill import TELLING_BANDS, watch_edges
+from bayesmap.scenes.fill import TELLING_BANDS
 from bayesmap.scenes.masks import Mask, Outline, StoredMask
 from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.channels import Channel, common_blocks, extreme_near, read_channels
 from bayesmap.scenes.scene import Tile
 from bayesmap_kernels.validity import valid_pixels
+
+
+@dataclass(frozen=True)
+class Fill:
+    """Values that mark a missing pixel where all of some bands of one file hold them."""
+
+    values: tuple[float, ...]
+    rows: tuple[int, ...]
+    """The positions of those bands among the scene's."""
+    witnesses: tuple[Channel, ...] = ()
+    """Other bands of the file that must hold the value too, where too few are read to tell."""
+
+    def masks(self, window: Window, pixels: np.ndarray) -> list[np.ndarray]:
+        """For each value that the window holds, the pixels that are not that fill."""
+        masks, first = [], pixels[self.rows[0]]
+        for value in self.values:
+            if not (first == value).any():
+                continue
+            valid = valid_pixels(pixels, [None] * len(self.rows), value, self.rows)
+            if self.witnesses and not valid.all():
+                others = np.empty((len(self.witnesses), *valid.shape), self.witnesses[0].dtype)
+                read_channels(self.witnesses, window, others)
+                valid |= (others != value).any(axis=0)
+            masks.append(valid)
+        return masks
+
+    def within(self, positions: Sequence[int], channels: Sequence[Channel]) -> Fill | None:
+        """The same fill for a selection of the scene's bands, if that has any of the file's."""
+        rows = tuple(at for at, row in enumerate(positions) if row in self.rows)
+        dropped = [channels[row] for row in self.rows if row not in positions]
+        witnesses = (*dropped, *self.witnesses)[: max(TELLING_BANDS - len(rows), 0)]
+        return Fill(self.values, rows, witnesses) if rows else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +65,9 @@ class Stack:
     rasters: tuple[Raster, ...]
     masks: tuple[Mask, ...] = ()
     outline: Outline | None = None
-    fill: tuple[float, ...] = ()
-    suspects: tuple[float, ...] = ()
-    """Values that stop a pass if it finds them running along the edge."""
-    witnesses: tuple[Channel, ...] = ()
-    """Other bands that must hold the fill too, where too few are read to tell it by."""
+    fills: tuple[Fill, ...] = ()
+    clip_pixels: float | None = None
+    """The area of a clip, with any part of it that is beyond the scene."""
     notes: tuple[str, ...] = ()
 
     def __enter__(self) -> Stack:
@@ -81,14 +111,13 @@ class Stack:
 
     def select(self, positions: Sequence[int]) -> Stack:
         """The same scene with only these of its bands, in this order."""
-        channels = tuple(self.channels[position] for position in positions)
-        others = [channel for at, channel in enumerate(self.channels) if at not in positions]
-        missing = max(TELLING_BANDS - len(channels), 0) if self.fill else 0
         return replace(
             self,
-            channels=channels,
+            channels=tuple(self.channels[at] for at in positions),
             inputs=replace(self.inputs, used=tuple(self.inputs.used[at] for at in positions)),
-            witnesses=(*others, *self.witnesses)[:missing],
+            fills=tuple(
+                filter(None, (fill.within(positions, self.channels) for fill in self.fills))
+            ),
         )
 
     def read(self, window: Window, marks_nan: bool = True) -> Tile:
@@ -102,11 +131,15 @@ class Stack:
                 pixels[...] = 0
                 return Tile(pixels, np.zeros(pixels.shape[1:], bool))
             masks += read_channels(self.channels, window, pixels)
-        if self.suspects:
-            watch_edges(self, self.suspects, window, pixels)
-        if marks_nan or set(self.nodata) != {None}:
+        if marks_nan or self._markers != [(None,) * len(self.channels)]:
             masks += [valid_pixels(pixels, markers) for markers in self._markers]
-        masks += [self._is_not_fill(window, pixels, value) for value in self.fill]
+        for band, channel in zip(pixels, self.channels, strict=True):
+            if channel.greys:
+                np.array(channel.greys, band.dtype).take(
+                    band.astype(np.intp), out=band, mode="clip"
+                )
+        for fill in self.fills:
+            masks += fill.masks(window, pixels)
         masks = [mask for mask in masks if not mask.all()]
         return Tile(pixels, reduce(np.logical_and, masks) if masks else None)
 
@@ -121,18 +154,10 @@ class Stack:
     def _markers(self) -> list[tuple[float | None, ...]]:
         """The sets of a value per band that mark missing pixels."""
         extremes = tuple(extreme_near(channel.nodata, channel.dtype) for channel in self.channels)
-        if any(extremes) and extremes != self.nodata:
-            return [self.nodata, extremes]
-        is_complete = self.dtype.kind != "f" and set(self.nodata) == {None}
-        return [] if is_complete else [self.nodata]
-
-    def _is_not_fill(self, window: Window, pixels: np.ndarray, value: float) -> np.ndarray:
-        valid = valid_pixels(pixels, [None] * len(pixels), value)
-        if self.witnesses and not valid.all():
-            others = np.empty((len(self.witnesses), *valid.shape), self.witnesses[0].dtype)
-            read_channels(self.witnesses, window, others)
-            valid |= (others != value).any(axis=0)
-        return valid
+        saturated = tuple(channel.saturated for channel in self.channels)
+        sets = dict.fromkeys((self.nodata, extremes, saturated))
+        markers = [each for each in sets if set(each) != {None}]
+        return markers or ([self.nodata] if self.dtype.kind == "f" else [])
 
     def _view(self, window: Window) -> np.ndarray | None:
         placement = self.channels[0].placement

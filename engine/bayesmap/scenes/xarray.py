@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
@@ -12,12 +14,16 @@ from bayesmap.bands import Band, name_bands
 from bayesmap.errors import InputError
 from bayesmap.legend import Legend
 from bayesmap.names import listing
-from bayesmap.scenes.coordinates import grid_of, spatial_dimensions
 from bayesmap.scenes.pixelwise import PixelFunction, as_tuple
 from bayesmap.sensors import is_generic
+from bayesmap.storage.inputs import record_input
+from bayesmap.storage.location import Location, is_path
 
-_BAND_DIMENSIONS = ("band", "bands", "variable", "channel", "wavelength")
-_OTHER_DIMENSIONS = ("time", "y", "x", "lat", "lon", "latitude", "longitude")
+if TYPE_CHECKING:
+    from bayesmap.grid import Grid
+
+_BAND_DIMENSIONS = ("band", "bands", "variable", "channel", "wavelength", "class_name")
+_OTHER_DIMENSIONS = ("time", "y", "x", "lat", "lon", "latitude", "longitude", "northing", "easting")
 _GRID_ATTRIBUTES = ("crs", "transform", "resolution", "grid_mapping", "spec", "AREA_OR_POINT")
 _NODATA_ATTRIBUTES = ("_FillValue", "nodata", "missing_value", "fill_value", "nodatavals")
 _LAZY_CHUNK = 1024
@@ -61,7 +67,14 @@ class XarrayBands:
 
         `is_one_band` rules out the first. By default it holds below three dimensions.
         """
-        arrays = _variables(source) if isinstance(source, xr.Dataset) else (source,)
+        if isinstance(source, list | tuple):
+            arrays = _band_list(source)
+            source = arrays[0]
+        else:
+            arrays = _variables(source) if isinstance(source, xr.Dataset) else (source,)
+        for each in (source, *arrays):
+            if is_path(file := each.encoding.get("source", "")) and file:
+                record_input(Location.parse(file))
         dimension = _band_dimension(arrays[0], is_one_band) if len(arrays) == 1 else None
         metadata = tuple(each for array in arrays for each in _metadata(array, dimension))
         bands = tuple(
@@ -108,28 +121,33 @@ class XarrayBands:
         order = max(arrays, key=lambda array: array.ndim).dims  # elevation beside a time series
         return [array.transpose(*order, ...) for array in xr.broadcast(*arrays)]
 
-    def images(self) -> tuple[Any, Any]:
-        """The bands' data with rows and columns last, and its grid if it is one placed image."""
+    def images(self) -> Any:
+        """The bands' data, with rows and columns last."""
         arrays = self.aligned()
-        axes = spatial_dimensions(arrays[0])
+        axes = _spatial_dimensions(arrays[0])
         arrays = [array.transpose(..., *axes) for array in arrays]
         # xarray would load the whole of a file that was opened without chunks.
         if any(array.chunks or not array.variable._in_memory for array in arrays):
             sizes = dict.fromkeys(arrays[0].dims[-2:], _LAZY_CHUNK)
             arrays = [array if array.chunks else array.chunk(sizes) for array in arrays]
-        data = [array.data for array in arrays] if self.dimension is None else arrays[0].data
-        return data, grid_of(self.source, arrays[0], self.dimension)
+        return [array.data for array in arrays] if self.dimension is None else arrays[0].data
+
+    def grid(self) -> Grid | None:
+        """None unless the object is one image with even coordinates."""
+        return _grid(self.source, self.aligned()[0], self.dimension)
 
     def in_image_order(self, labels: Any) -> Any:
-        """Labels for these pixels, as one band whose axes are in the order of `images`."""
+        """Labels, a mask or priors for these pixels, bands first and in the order of `images`."""
         like = self.aligned()[0]
         dims = [dimension for dimension in like.dims if dimension != self.dimension]
-        axes = spatial_dimensions(like)
+        axes = _spatial_dimensions(like)
         order = [*(dimension for dimension in dims if dimension not in axes), *axes]
         if not isinstance(labels, xr.DataArray):
-            fits = getattr(labels, "ndim", None) == len(dims)
-            return labels.transpose(list(map(dims.index, order)))[None] if fits else labels
-        is_placed = grid_of(self.source, like, self.dimension) and grid_of(labels, labels)
+            stack = labels[None] if getattr(labels, "ndim", None) == len(dims) else labels
+            if getattr(stack, "ndim", None) != len(dims) + 1:
+                return labels
+            return stack.transpose([0, *(1 + dims.index(name) for name in order)])
+        is_placed = self.grid() and _grid(labels, labels, _band_dimension(labels, True))
         if is_placed or not set(dims) <= set(labels.dims):
             return labels
         shared = [name for name in dims if name in labels.indexes and name in like.indexes]
@@ -141,7 +159,8 @@ class XarrayBands:
                 "Give both the same coordinates, as reindex_like does."
             ) from None
         spare = [name for name, size in labels.sizes.items() if size == 1 and name not in dims]
-        return labels.squeeze(spare, drop=True).transpose(..., *order).expand_dims("variable")
+        labels = labels.squeeze(spare, drop=True).transpose(..., *order)
+        return labels if labels.ndim > len(order) else labels.expand_dims("variable")
 
     def apply(self, function: PixelFunction, legend: Legend) -> xr.DataArray:
         """The function's result on the object's coordinates: ids, or a value for each class."""
@@ -172,12 +191,46 @@ class XarrayBands:
         return result
 
 
+def _spatial_dimensions(array: xr.DataArray) -> tuple[Hashable, ...]:
+    """The rows and the columns, by name or by CF attributes; or nothing."""
+
+    def find(*marks: str) -> list[Hashable]:
+        described = {
+            name: [name, *map(array[name].attrs.get, ("axis", "standard_name"))]
+            for name in array.dims
+        }
+        return [n for n, words in described.items() if {str(w).lower() for w in words} & {*marks}]
+
+    rows = find("y", "lat", "latitude", "northing", "projection_y_coordinate")
+    columns = find("x", "lon", "longitude", "easting", "projection_x_coordinate")
+    return (*rows, *columns) if len(rows) == len(columns) == 1 else ()
+
+
+def _grid(source: Any, image: xr.DataArray, band_dimension: Hashable | None) -> Grid | None:
+    from bayesmap.scenes.coordinates import grid_of  # `predict` needs no grid, nor rasterio
+
+    axes = _spatial_dimensions(image)
+    others = (size for name, size in image.sizes.items() if name not in (*axes, band_dimension))
+    return grid_of(source, image, axes) if axes and math.prod(others) == 1 else None
+
+
+def _band_list(arrays: Sequence[Any]) -> tuple[xr.DataArray, ...]:
+    """A list with a DataArray for each band, which must have the same coordinates."""
+    with suppress(ValueError, TypeError, AttributeError):
+        bands = [each.squeeze("band") if "band" in each.dims else each for each in arrays]
+        return tuple(xr.align(*bands, join="exact", copy=False))
+    raise InputError(
+        "Each DataArray of a list must be one band, with the same coordinates as the others. "
+        "For several scenes to train on, use scenes=."
+    )
+
+
 def _band_dimension(array: xr.DataArray, is_one_band: bool | None) -> Hashable | None:
     if named := [name for name in array.dims if str(name).lower() in _BAND_DIMENSIONS]:
         return named[0]
     if is_one_band is None:
         is_one_band = array.ndim < 3
-    if is_one_band or not array.dims or array.dims[0] in _OTHER_DIMENSIONS:
+    if is_one_band or not array.dims or str(array.dims[0]).lower() in _OTHER_DIMENSIONS:
         return None
     return array.dims[0]
 

@@ -47,6 +47,8 @@ def _record_argument(value: Any) -> None:
     if isinstance(value, list | tuple) and value and is_path(value[0]):
         for each in value:
             _record_argument(each)
+    elif isinstance(encoding := getattr(value, "encoding", None), dict):  # an xarray object
+        _record_argument(encoding.get("source"))
     elif is_path(value) and os.path.lexists(value):
         record_input(value)
 

@@ -10,6 +10,9 @@ from bayesmap.errors import InputError, suggest
 from bayesmap.legend import Outcome
 
 RULES = ("min-error", "min-risk", "neyman-pearson", "minimax")
+WEIGHTED_RULES = RULES[2:]
+"""These use solved weights in place of the priors."""
+MAX_MINIMAX_CLASSES = 128
 MAX_ACTIONS = 1000
 MAX_LOSSES = 10_000
 
@@ -62,7 +65,7 @@ class Decision:
 
     @property
     def needs_weights(self) -> bool:
-        return self.rule in ("neyman-pearson", "minimax")
+        return self.rule in WEIGHTED_RULES
 
     @property
     def rejects(self) -> dict[str, Reject]:

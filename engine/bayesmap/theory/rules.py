@@ -9,13 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmap.errors import InputError
 from bayesmap.theory import line, tails, weighing
 from bayesmap.theory.densities import MixtureDensities, capped_sample_size, log_of
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.types import Floats
 
-MAX_MINIMAX_CLASSES = 128
 _TABLE_VALUES = 1 << 23
 _SEED = 1933
 
@@ -91,12 +89,6 @@ def _threshold_on_sample(spec: ModelSpec, ratio: Callable[[Floats], Floats], lev
 
 def _minimax(spec: ModelSpec) -> Floats:
     count = len(spec.classes)
-    if count > MAX_MINIMAX_CLASSES:
-        raise InputError(
-            f"Minimax takes up to {MAX_MINIMAX_CLASSES} classes, and the model has {count}. "
-            "Merge classes, or use min-error or min-risk.",
-            ("decision", "rule"),
-        )
     if spec.dimensions == 1:
         return weighing.least_favourable(_risks_on_line(spec), np.zeros(count))
     masses = _sampled_masses(spec)

@@ -12,7 +12,7 @@ import numpy as np
 from bayesmap.bands import Inputs
 from bayesmap.errors import InputError
 from bayesmap.legend import MAX_CLASSES, MAX_ID, Legend, Outcome
-from bayesmap.theory.decision import Decision
+from bayesmap.theory.decision import MAX_MINIMAX_CLASSES, Decision
 from bayesmap.theory.gaussian import Gaussian, frozen
 from bayesmap.types import Floats
 
@@ -246,6 +246,12 @@ def _check_rule(spec: ModelSpec) -> None:
     if target is not None and not any(each.prior for each in spec.classes if each.name != target):
         message = f"A false-alarm rate needs a class other than '{target}' with a prior above 0."
         raise InputError(message, ("decision", "target"))
+    if spec.decision.rule == "minimax" and len(spec.classes) > MAX_MINIMAX_CLASSES:
+        raise InputError(
+            f"Minimax takes up to {MAX_MINIMAX_CLASSES} classes, and the model has "
+            f"{len(spec.classes)}. Merge classes, or use min-error or min-risk.",
+            ("decision", "rule"),
+        )
     if weights is not None and len(weights) != len(spec.classes):
         message = f"There are {len(weights)} solved weights for {len(spec.classes)} classes."
         raise InputError(message, ("decision", "solved"))

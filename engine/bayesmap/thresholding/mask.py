@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmap.bands import Band, Inputs, with_units
 from bayesmap.legend import Legend
+from bayesmap.options import SceneOptions
 from bayesmap.scenes.arrays import as_stack
 from bayesmap.scenes.fill import TELLING_BANDS
 from bayesmap.scenes.pixelwise import PixelFunction
@@ -30,8 +31,8 @@ class Masker:
     inputs: Inputs
     nodata: tuple[float | None, ...]
     fill: tuple[float, ...]
-    given_units: tuple[Any, Any]
-    """The scale and offset options, which take the place of an xarray object's attributes."""
+    options: SceneOptions
+    """Its scale, offset and nodata take the place of an xarray object's attributes."""
 
     def __call__(self, source: Any) -> Any:
         if not is_xarray(source):
@@ -45,10 +46,12 @@ class Masker:
         rows = self.inputs.match(array.bands, _SAME_BANDS)
         units, nodata = self.inputs.used_bands, self.nodata
         if array.declares_units:
-            own = with_units(array.bands, *self.given_units, rows)
+            own = with_units(array.bands, self.options.scale, self.options.offset, rows)
             units = tuple(own[row] for row in rows)
-        if array.is_rescaled:  # the scene's nodata was a stored value
-            nodata = tuple(array.nodata[row] for row in rows)
+        declared = tuple(array.nodata[row] for row in rows)
+        # The scene's nodata was a stored value, which a rescaled array no longer holds.
+        if array.is_rescaled or (self.options.nodata is None and set(declared) != {None}):
+            nodata = declared
         dtypes = [each.dtype for each in array.arrays] * (len(array.bands) // len(array.arrays))
         return array.apply(self._function(rows, units, nodata, dtypes), self.legend)
 
@@ -75,10 +78,12 @@ def _mask(
     cutter: Cutter, fill: tuple[float, ...], pixels: np.ndarray, valid: Any, nodata: Any, rows: Any
 ) -> np.ndarray:
     rows = rows or range(len(pixels))
-    if fill or any(value is not None for value in nodata):
-        for value in fill or [None]:
-            present = valid_pixels(pixels, nodata, value, rows)
-            valid = present if valid is None else valid & present
+    present: list[float | None] = [value for value in fill if (pixels[rows[0]] == value).any()]
+    if not present and any(value is not None for value in nodata):
+        present = [None]
+    for value in present:
+        kept = valid_pixels(pixels, nodata, value, rows)
+        valid = kept if valid is None else valid & kept
     first, last = rows[0], rows[len(cutter.measure.bands) - 1]
     used = pixels[first :: last - first or 1][: len(cutter.measure.bands)]
     return cutter.labels(used.astype(cutter.measure.dtype, copy=False), valid)

@@ -21,10 +21,9 @@ from bayesmap.keywords import ThresholdKeywords, takes_options
 from bayesmap.legend import Legend
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.overview import Overview
-from bayesmap.maps.write import ClassArea, MapTile, write_map
+from bayesmap.maps.write import ClassArea, MapTile, Unmapped, write_map
 from bayesmap.options import OutputOptions, RunOptions, SceneOptions, ThresholdOptions
 from bayesmap.report.display import Displayed
-from bayesmap.scenes.fill import rechecking_fill
 from bayesmap.scenes.memory import loaded_if_small
 from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.scene import Scene, SceneSource
@@ -37,6 +36,7 @@ from bayesmap.thresholding.measure import Cutter, Measure
 from bayesmap.thresholding.methods import Mode, Split, expected_error
 from bayesmap.thresholding.request import Request
 from bayesmap.thresholding.splitting import split_scene
+from bayesmap.tiling.threads import thread_count
 from bayesmap_kernels.histograms.bins import NO_LABEL
 from bayesmap_kernels.pixels import kernel_dtype
 
@@ -54,6 +54,8 @@ class ThresholdSummary(Displayed):
     modes: tuple[Mode, ...]
     expected_error: float
     classes: tuple[ClassArea, ...]
+    unmapped: Unmapped | None
+    """Of the clip, if there is one."""
     output: str | None
     seconds: float = field(compare=False)
     notes: tuple[str, ...]
@@ -69,7 +71,6 @@ class ThresholdSummary(Displayed):
 
 @takes_options(ThresholdOptions, SceneOptions, OutputOptions, RunOptions)
 @protects_inputs
-@rechecking_fill
 def threshold(
     scene: SceneSource, output: PathLike | None = None, **keywords: Unpack[ThresholdKeywords]
 ) -> ThresholdSummary:
@@ -84,14 +85,16 @@ def threshold(
     outcomes = tuple(sorted(request.outcomes, key=lambda outcome: outcome.id))
     legend = Legend(outcomes, NO_LABEL, np.dtype(np.uint8))
     destination = Destination(output, legend, OutputOptions.from_keywords(keywords))
-    with open_scene(scene, reading, flatten=output is None) as opened:
+    with open_scene(scene, reading, flatten=output is None, threads=thread_count(run)) as opened:
         measure = _measure(opened, options, reading)
         quantity = _quantity(measure, options, reading)
         destination.check()
         loaded = loaded_if_small(opened, run)
         found = _Thresholds.of(loaded, measure, request, options.allow_one_mode, run)
         classes = found.map(loaded, destination, quantity, run)
-    split, cutter, units = found.split, found.cutter, (reading.scale, reading.offset)
+    fill = tuple(value for each in opened.fills for value in each.values)
+    unmapped = Unmapped.of(opened.clip_pixels, classes)
+    split, cutter = found.split, found.cutter
     return ThresholdSummary(
         method=request.method,
         thresholds=split.thresholds,
@@ -99,12 +102,13 @@ def threshold(
         modes=split.modes,
         expected_error=expected_error(split.modes, split.thresholds, split.priors),
         classes=classes,
+        unmapped=unmapped,
         other_crossings=split.other_crossings,
         quantity=quantity,
         output=None if output is None else os.fspath(output),
         seconds=time.perf_counter() - started,
-        notes=(*opened.notes, *split.notes),
-        _masker=Masker(cutter, legend, opened.inputs, opened.nodata, opened.fill, units),
+        notes=(*opened.notes, *split.notes, *(unmapped.notes if unmapped else ())),
+        _masker=Masker(cutter, legend, opened.inputs, opened.nodata, fill, reading),
     )
 
 

@@ -17,7 +17,6 @@ from bayesmap.model.file.config import read_training_config
 from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
 from bayesmap.options import RunOptions, SceneOptions, TrainingOptions
-from bayesmap.scenes.fill import rechecking_fill
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.theory.decision import Decision
@@ -50,7 +49,6 @@ def train(
 
 
 @takes_options(TrainingOptions, SceneOptions, RunOptions)
-@rechecking_fill
 def fit_model(
     scene: SceneSource | Sequence[SceneSource] | None = None,
     training: Any = None,
@@ -58,7 +56,10 @@ def fit_model(
     scenes: Sequence[Any] | None = None,
     **keywords: Unpack[TrainKeywords],
 ) -> TrainingSummary:
-    """As `train`, with the settings that were chosen and the report of any tuning."""
+    """As `train`, with the settings that were chosen and the report of any tuning.
+
+    `scene`, `training` and `scenes` are those of `train`.
+    """
     options, run = TrainingOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
     config = read_training_config(options.config, options.priors)
     pairs, tally = pair_up(scene, scenes, training), Tally()

@@ -14,7 +14,6 @@ from bayesmap.bands import Inputs, band_units
 from bayesmap.labels.areas import Areas, LabelledPixels, Shapes
 from bayesmap.legend import check_class_count
 from bayesmap.options import RunOptions
-from bayesmap.scenes.fill import watch_pixels
 from bayesmap.scenes.stack import Stack
 from bayesmap.tiling.graph import map_windows
 from bayesmap.tiling.windows import plan_windows
@@ -179,8 +178,6 @@ def read_pixels(
         pixels[:, at] = take(tile.pixels.reshape(len(pixels), -1), cells)
         if tile.valid is not None:
             valid[at] = take(tile.valid.ravel(), cells)
-    if scene.suspects:
-        watch_pixels(scene, scene.suspects, pixels[:, valid])
     return pixels, valid
 
 

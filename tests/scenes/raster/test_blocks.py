@@ -32,7 +32,7 @@ def decoded(monkeypatch):
 
     monkeypatch.setattr(raster.FileRaster, "_decode", counting)
     monkeypatch.setattr(raster, "_SMALL_BLOCK_BYTES", 0)
-    monkeypatch.setattr(fill, "WHOLE_BELOW_BYTES", 0)
+    monkeypatch.setattr(fill, "_WHOLE_BELOW_PIXELS", 0)
     monkeypatch.setattr(sampling, "WHOLE_BELOW_VALUES", 0)
     return counts
 
@@ -84,7 +84,9 @@ def test_jpeg_2000_blocks_of_the_sample_serve_the_pass(tmp_path, decoded):
 def test_a_clip_decodes_only_its_blocks(tmp_path, decoded):
     pixels = noise((640, 640))
     path = write_raster(tmp_path / "a.tif", pixels, block=64, nodata=0)
-    with open_scene(path, SceneOptions(clip=(501_000, 3_997_000, 503_000, 3_999_300))) as scene:
+    with open_scene(
+        path, SceneOptions(clip=(501_000, 3_997_000, 503_000, 3_999_300), nodata=0)
+    ) as scene:
         assert scene.block_origin == (6, 36)
         assert (one_pass(scene, 4000) == pixels[70:300, 100:300]).all()
     expected = [(row, col) for row in range(64, 300, 64) for col in range(64, 300, 64)]
@@ -96,7 +98,12 @@ def test_a_clipped_map_needs_no_row_of_blocks_in_the_cache(tmp_path, decoded, mo
     pixels = noise((3, 384, 1280))
     model = bayesmap.train(pixels, training=(pixels[0] > 120) + 1)
     path = write_raster(tmp_path / "a.tif", pixels, block=128, nodata=0)
-    options = {"clip": (501_250, 3_996_000, 513_000, 3_998_750), "smooth": smooth, "threads": 1}
+    options = {
+        "clip": (501_250, 3_996_000, 513_000, 3_998_750),
+        "smooth": smooth,
+        "threads": 1,
+        "nodata": 0,
+    }
     bayesmap.classify(path, model, tmp_path / "plain.tif", **options)
     decoded.clear()
     monkeypatch.setattr("bayesmap.model.coverage.sample_pixels", lambda *_: pixels[:, 0])
@@ -118,16 +125,17 @@ def test_the_cache_is_bounded_and_emptied_on_closing(tmp_path, decoded, monkeypa
     assert blocks.shared_blocks._size == 0
 
 
-@pytest.mark.parametrize(("nodata", "most"), [(0, 0), (None, 8)])
-def test_looking_for_fill_costs_few_blocks(tmp_path, decoded, nodata, most):
-    path = write_raster(tmp_path / "a.tif", noise((2560, 2560), "uint8"), block=256, nodata=nodata)
-    fill.rechecking_fill(open_scene)(path).close()
-    assert len(decoded) <= most
+@pytest.mark.parametrize("side", [2560, 5120])
+def test_looking_for_fill_costs_few_blocks(tmp_path, decoded, side):
+    open_scene(write_raster(tmp_path / "a.tif", noise((side, side), "uint8"), block=256)).close()
+    assert len(decoded) <= 20  # 6 places and 4 corners, each 512 pixels wide
 
 
 def test_a_sample_is_spread_repeatable_and_from_few_blocks(tmp_path, decoded):
     places = np.indices((2560, 2560), "uint16") + 1
-    with open_scene(write_raster(tmp_path / "a.tif", places, block=256, nodata=0)) as scene:
+    with open_scene(
+        write_raster(tmp_path / "a.tif", places, block=256), SceneOptions(nodata=0)
+    ) as scene:
         sample = sample_pixels(scene, 2000)
         assert len(decoded) <= 24  # 12 places, each 512 pixels wide
         assert (sample == sample_pixels(scene, 2000, threads=3)).all()

@@ -11,6 +11,7 @@ from rasterio.enums import ColorInterp
 
 from bayesmap.bands import Band, name_bands
 from bayesmap.errors import InputError
+from bayesmap.names import plural
 from bayesmap.scenes.manifest import Manifest, StoredBand
 from bayesmap.scenes.raster.file import FileRaster
 from bayesmap.sensors import band_token
@@ -32,7 +33,8 @@ def read_stack(rasters: Sequence[FileRaster], open_raster: OpenRaster) -> Manife
         for member, variable, is_default in _members(raster, open_raster):
             indexes = [at for at in range(1, member.count + 1) if at != member.alpha]
             if is_default:
-                default += range(len(places), len(places) + len(indexes))
+                numbered = enumerate(indexes, len(places))
+                default += [at for at, index in numbered if index not in member.bad_bands]
             places += [(member, index) for index in indexes]
             names += _names(member, indexes, variable, label, is_alone=len(rasters) == 1)
     bands = name_bands(names, " ".join(stems))
@@ -44,6 +46,8 @@ def read_stack(rasters: Sequence[FileRaster], open_raster: OpenRaster) -> Manife
         for raster, index in places
         if raster.colours[index - 1] == ColorInterp.alpha
     ]
+    if bad := sum(len(raster.bad_bands) for raster in rasters):
+        notes.append(f"The header marks {plural(bad, 'band')} as bad; only --bands chooses those.")
     files = [StoredBand(band, *at) for band, at in zip(bands, places, strict=True)]
     tagged = [with_tags(file, raster) for file, (raster, _) in zip(files, places, strict=True)]
     return Manifest(tuple(tagged), tuple(default), notes=tuple(notes))

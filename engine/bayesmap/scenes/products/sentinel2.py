@@ -21,13 +21,14 @@ _BANDS = ("B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", 
 
 def read_sentinel2(folder: Folder, metadata: str, resolution: float | None) -> Manifest:
     with parsing(folder / metadata):
-        units, offsets = _calibration(read_metadata(folder / metadata))
+        units, offsets, saturated = _calibration(read_metadata(folder / metadata))
     images = _images(folder, resolution)
     bands = [
         StoredBand(
             Band(name, SENTINEL_2[name_key(name)], 1 / units, offsets.get(number, 0) / units),
             images[name],
             nodata=0,
+            saturated=saturated,
         )
         for number, name in enumerate(_BANDS)
         if name in images
@@ -36,17 +37,19 @@ def read_sentinel2(folder: Folder, metadata: str, resolution: float | None) -> M
     return product_manifest(folder.source, bands, clouds, SENTINEL_2.values())
 
 
-def _calibration(xml: bytes) -> tuple[float, dict[int, float]]:
-    """Stored units per unit of reflectance, and each band's offset (from baseline 04.00)."""
-    units, offsets = 0.0, {}
+def _calibration(xml: bytes) -> tuple[float, dict[int, float], int | None]:
+    """Stored units per unit of reflectance, each band's offset, and the saturated value."""
+    units, offsets, saturated = 0.0, {}, None
     for element in ElementTree.fromstring(xml).iter():
         if re.fullmatch(r"(?:(?:L2A_)?BOA_)?QUANTIFICATION_VALUE", element.tag):
             units = float(element.text or "")
         elif element.tag in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET"):
             offsets[int(element.attrib["band_id"])] = float(element.text or "")
+        elif element.findtext("SPECIAL_VALUE_TEXT") == "SATURATED":
+            saturated = int(element.findtext("SPECIAL_VALUE_INDEX", ""))
     if not units > 0:
         raise KeyError("QUANTIFICATION_VALUE")
-    return units, offsets
+    return units, offsets, saturated
 
 
 def _images(folder: Folder, resolution: float | None) -> dict[str, Location]:

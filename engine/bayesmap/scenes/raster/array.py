@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.errors import InputError
+from bayesmap.errors import InputError, WorkError
 from bayesmap.grid import Grid
 from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.blocks import shared_blocks
@@ -170,4 +170,7 @@ class _BlockGraph:
     def _compute(self, keys: list[Any]) -> Sequence[Any]:
         from dask.optimization import cull
 
-        return self._get(cull(self._graph, keys)[0], keys)
+        try:
+            return self._get(cull(self._graph, keys)[0], keys)
+        except OSError as error:
+            raise WorkError(f"Cannot compute the Dask array: {error}.") from error

@@ -43,5 +43,9 @@ class Raster(ABC):
         """What `read` would give, if that needs no copy."""
         return None
 
+    def greys(self) -> tuple[int, ...] | None:
+        """The value that each stored one stands for, if they differ."""
+        return None
+
     @abstractmethod
     def close(self) -> None: ...

@@ -28,6 +28,9 @@ class Channel:
     nodata: float | None = None
     mask: int | None = None
     """The raster's band whose mask applies to this one."""
+    saturated: float | None = None
+    greys: tuple[int, ...] | None = None
+    """The grey that a palette gives each stored value."""
 
     @property
     def dtype(self) -> np.dtype:

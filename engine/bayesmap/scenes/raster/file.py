@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,8 @@ from bayesmap.errors import InputError, WorkError
 from bayesmap.grid import Grid
 from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.blocks import is_sampling, sampling_reads, shared_blocks
+from bayesmap.scenes.raster.truncation import is_truncated
+from bayesmap.schema import as_number
 from bayesmap.storage.gdal import (
     GDAL_ERRORS,
     Pool,
@@ -114,8 +117,11 @@ class FileRaster(Raster):
         )
         self.masks = tuple(map(self._mask_band, dataset.indexes, flags))
         self.masks_are_nodata = tuple(MaskFlags.nodata in own for own in flags)
-        if self.driver == "ENVI":
-            self._check_length(dataset)
+        self.bad_bands = _bad_bands(dataset)
+        if is_truncated(dataset):
+            raise WorkError(
+                f"{self.name} is truncated: it is shorter than its header says. Copy it again."
+            )
         if self.driver == "netCDF" and self.count and self.grid.has_transform:
             self._check_axes(dataset)
 
@@ -151,6 +157,15 @@ class FileRaster(Raster):
         opaque = 255 if values.dtype == np.uint8 and values.max() > 1 else values.max()
         return index if np.mean(values == opaque) >= 0.5 else None
 
+    def greys(self) -> tuple[int, ...] | None:
+        """The grey of each stored value, if the raster has a palette of greys in another order."""
+        if self.colours != (ColorInterp.palette,):
+            return None
+        colors = [bytes.fromhex(color[1:]) for color in self.colormap().values()]
+        greys = tuple(color[0] for color in colors)
+        is_grey = all(len(set(color)) == 1 for color in colors) and len(set(greys)) > 1
+        return greys if is_grey and greys != tuple(range(len(greys))) else None
+
     def colormap(self) -> dict[int, str]:
         """The colour of each value of the first band, as #rrggbb, if it has a colour table."""
         try:
@@ -158,13 +173,6 @@ class FileRaster(Raster):
         except ValueError:
             return {}
         return {value: f"#{bytes(color[:3]).hex()}" for value, color in table.items()}
-
-    def _check_length(self, dataset: Any) -> None:
-        """GDAL takes a short ENVI file for a sparse one, and reads zeros past its end."""
-        header, file = dataset.tags(ns="ENVI"), Path(dataset.files[0])
-        needed = self._bytes + int(header.get("header_offset", 0))
-        if file.is_file() and file.stat().st_size < needed and "file_compression" not in header:
-            raise WorkError(f"{self.name} is truncated: its header calls for {needed} bytes.")
 
     def _check_axes(self, dataset: Any) -> None:
         """GDAL takes the last dimension for x, even if that puts the scene somewhere else."""
@@ -318,6 +326,15 @@ class _SingleHandle(Pool):
     def borrow(self) -> Iterator[Any]:
         with self._lock:
             yield self._open()
+
+
+def _bad_bands(dataset: Any) -> frozenset[int]:
+    """The bands that an ENVI header's `bbl` marks with 0."""
+    listed = dataset.tags(ns="ENVI").get("bbl", "") if dataset.driver == "ENVI" else ""
+    flags = re.findall(r"[^\s{},]+", listed)
+    if len(flags) != dataset.count:
+        return frozenset()
+    return frozenset(index for index, flag in enumerate(flags, 1) if as_number(flag) == 0)
 
 
 def _descriptions(dataset: Any) -> tuple[str | None, ...]:

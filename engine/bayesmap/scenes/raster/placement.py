@@ -48,7 +48,11 @@ class Placement:
                 f"{grid.width}×{grid.height}, and they are not both georeferenced, so they "
                 "cannot be aligned. Give rasters of one size, or georeference them."
             )
-        if not (own.has_transform and grid.has_transform) or _differ(own, grid):
+        if (
+            not (own.has_transform and grid.has_transform)
+            or _differ(own, grid)
+            or _wraps(own, grid)
+        ):
             return cls(raster, grid, None)
         return cls(raster, grid, _snapped(_compose(~own.transform, grid.transform)))
 
@@ -178,6 +182,15 @@ def _snapped(mapping: Affine) -> Affine:
 
 def _differ(one: Grid, other: Grid) -> bool:
     return bool(one.world_crs and other.world_crs and one.world_crs != other.world_crs)
+
+
+def _wraps(own: Grid, grid: Grid) -> bool:
+    """Whether the grids, in degrees, share ground that they give longitudes 360 apart."""
+    if not (own.crs and own.crs.is_geographic):
+        return False
+    (west, east), (left, right) = (np.sort(g.to_world([0, g.width], 0)[0]) for g in (own, grid))
+    shared = (min(east, right + turn) - max(west, left + turn) for turn in (-360, 360))
+    return max(shared) > grid.pixel_size[1] / 2
 
 
 def _span(places: np.ndarray) -> tuple[int, int]:
