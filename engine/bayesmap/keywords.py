@@ -86,6 +86,7 @@ class ReportKeywords(TypedDict, total=False):
 
 class _FitKeywords(TypedDict, total=False):
     field: str | int | None
+    label_nodata: float | str | None
     config: PathLike | Mapping[str, Any] | None
     covariance: str | None
     priors: str | Priors | None
@@ -119,6 +120,7 @@ class ThresholdingKeywords(TypedDict, total=False):
 
 class _PairingKeywords(TypedDict, total=False):
     field: str | int | None
+    label_nodata: float | str | None
     stratified: bool | None
     pair_by: str | None
 

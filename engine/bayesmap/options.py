@@ -177,6 +177,8 @@ _CONFIG = Objects(lambda value: isinstance(value, Mapping), "a dict with the sam
 _PRIORS = Objects(_CONFIG.test, "a dict of class name or id to prior")
 _LABELS = "Polygons, points, a label raster or a CSV of samples."
 
+_LABEL_NODATA = "An id that means unlabelled; none makes 0 a class in a label raster."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -284,6 +286,7 @@ class TrainingOptions(Options):
 
     training: Any = option(_LABELS, "FILE", path=True, objects=_LABELS_IN_MEMORY)
     field: _Name | None = option("The column that holds the class.", "NAME")
+    label_nodata: _Nodata | None = option(_LABEL_NODATA, "VALUE|none")
     config: _File | Any | None = option(
         "YAML with classes, priors, colours and the decision.", "FILE", path=True, objects=_CONFIG
     )
@@ -356,6 +359,7 @@ class AssessOptions(Options):
 
     reference: Any = option(_LABELS, "FILE", path=True, objects=_LABELS_IN_MEMORY)
     field: _Name | None = option("The column that holds the true class.", "NAME")
+    label_nodata: _Nodata | None = option(_LABEL_NODATA, "VALUE|none")
     stratified: bool = switch("The reference was sampled within the map's classes: weight by area.")
     pair_by: Literal["name", "id"] = option(
         "Default: name, where both sides have one.", default="name"

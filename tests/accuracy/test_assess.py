@@ -121,8 +121,10 @@ def test_a_reference_id_is_never_taken_for_a_rejection(stripes):
     assert (result.overall_accuracy, result.classes[3:]) == (0.5, ("outlier", "4"))
 
 
-def test_ids_that_look_renumbered_are_pointed_out(stripes):
-    assert "differently" in assess_points(stripes, [0, 1, 2], label=[2, 3, 1]).notes[-1]
+def test_ids_that_look_renumbered_are_refused(stripes):
+    with pytest.raises(bayesmap.InputError, match=r"differently.*--pair-by id"):
+        assess_points(stripes, [0, 1, 2], label=[2, 3, 1])
+    assert assess_points(stripes, [0, 0, 0, 0], label=[2, 2, 2, 1]).overall_accuracy == 0.25
     assert "differently" not in assess_points(stripes, [0, 1, 2], label=[1, 2, 3]).notes[-1]
 
 

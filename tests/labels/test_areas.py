@@ -182,7 +182,6 @@ def test_a_label_raster_is_seen_on_the_scene_grid(tmp_path):
     ("ids", "message"),
     [
         (box_ids((1, 2.5, 3), dtype="float32"), r"holds 2\.5"),
-        (box_ids(background=-9999, dtype="int16"), "holds -9999"),
         (np.stack([box_ids()] * 3), "has 3 bands"),
     ],
 )

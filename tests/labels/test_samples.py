@@ -54,7 +54,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("red,nir,class\n", "needs a header row"),
         (CLEAN.replace("水", "eau").encode("latin-1"), "not UTF-8"),
         ("a,b,class\n1,,x\n2,3,y\n4,5,y\n", "class 'x' .* 'b' is empty"),
-        ("a,class\n1,-1\n2,1\n", "holds -1, but a class id"),
+        ("a,class\n1,5000000000\n2,1\n", "holds 5000000000, but a class id"),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, message):

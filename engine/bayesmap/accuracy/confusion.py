@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.labels.areas import Areas, LabelledPixels
+from bayesmap.labels.source import Areas, LabelledPixels
 from bayesmap.legend import check_class_count
 from bayesmap.maps.overview import Overview, Subsampler
 from bayesmap.maps.read import Census, ClassMap
@@ -30,6 +30,9 @@ class Comparison:
     """By row of the reference: the map's id there."""
     on_nodata: int = 0
     overlapping: int = 0
+    negative: int = 0
+    zeros: int = 0
+    """With the two above, the pixels that the reference leaves out, as in `LabelledPixels`."""
     census: Census = field(default_factory=Census)
     pieces: dict[tuple[int, int], Overview] = field(default_factory=dict)
 
@@ -38,6 +41,8 @@ class Comparison:
         self.points.update(other.points)
         self.on_nodata += other.on_nodata
         self.overlapping += other.overlapping
+        self.negative += other.negative
+        self.zeros += other.zeros
         self.census.add(other.census)
         self.pieces.update(other.pieces)
 
@@ -69,12 +74,13 @@ class Comparer:
 
     def __call__(self, window: Window) -> Comparison:
         cover = self.reference.cover(window)
-        part = Comparison(overlapping=cover.overlapping)
+        part = Comparison(overlapping=cover.overlapping, negative=cover.negative, zeros=cover.zeros)
         if not (self.whole_map or len(cover.codes)):
             return part
-        tile = self.classes.scene.read(window)
+        tile, negative = self.classes.read(window)
         if self.whole_map:
             part.census = self.classes.census(window, tile)
+        part.census.negative = negative
         if self.subsampler:
             part.pieces[window.row_off, window.col_off] = self._subsampled(
                 window, tile, self.subsampler

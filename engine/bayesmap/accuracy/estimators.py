@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmap.accuracy.pairing import Pairing
-from bayesmap.accuracy.points import Design
+from bayesmap.accuracy.strata import Strata
 from bayesmap.labels.class_column import UNLABELLED
 from bayesmap.types import Floats, Integers
 
@@ -164,7 +164,7 @@ class Weighting:
     @classmethod
     def by_design(
         cls,
-        design: Design,
+        strata: Strata,
         codes: Integers,
         ids: Mapping[int, int],
         pairing: Pairing,
@@ -175,26 +175,21 @@ class Weighting:
         `codes` are the points' labels, and `ids` has the map's value for each point that is on the
         map. An unlabelled point's area goes to the other points of its stratum.
         """
-        values, firsts, strata = np.unique(design.strata, return_index=True, return_inverse=True)
         used = np.flatnonzero(codes != UNLABELLED).tolist()
-        sizes = (
-            np.bincount(strata, design.weights) if design.areas is None else design.areas[firsts]
-        )
         sample = StratifiedSample(
-            strata[used],
+            strata.members[used],
             np.array([pairing.rows[ids[row]] if row in ids else OFF_THE_MAP for row in used]),
             np.array([pairing.columns[code] for code in codes[used]]),
             np.ones(len(used), np.int64),
-            design.weights[used],
-            sizes.astype(np.float64),
+            strata.weights[used],
+            strata.sizes,
             len(pairing.pairs),
         )
-        names = [f"{value:.0f}" if isinstance(value, float) else str(value) for value in values]
-        if design.areas is None or sample.sizes.sum() > _SAME_AREA * map_area:
-            return cls._without_unsampled_strata(sample, names, map_area)
+        if not strata.are_areas or sample.sizes.sum() > _SAME_AREA * map_area:
+            return cls._without_unsampled_strata(sample, strata.names, map_area)
         covered = sample.sizes[sample.unsampled].sum() + sample.area_on_the_map()
         note = f"The points come from {covered / map_area:.1%} of the map, and describe only it."
-        return cls._without_unsampled_strata(sample, names, covered, note)
+        return cls._without_unsampled_strata(sample, strata.names, covered, note)
 
     @classmethod
     def _without_unsampled_strata(

@@ -11,6 +11,7 @@ import numpy as np
 from bayesmap.errors import InputError
 from bayesmap.labels.class_column import Label
 from bayesmap.legend import Outcome
+from bayesmap.maps.class_names import class_key
 from bayesmap.names import NameIndex, fold, listing
 from bayesmap.types import Integers
 
@@ -77,7 +78,8 @@ class Pairing:
     def check(self, matrix: Integers, by: str) -> Iterator[str]:
         """Yields notes on unmatched classes, and on ids that seem to be paired wrongly.
 
-        The second is an error if the map's ids were assigned automatically from its class names.
+        The second is an error, unless `by` is `id`, if another pairing would make a good map or
+        the map's ids were assigned automatically from its class names.
         """
         classes = [pair for pair in self.pairs if pair.is_class]
         if names := ", ".join(pair.name for pair in classes if not pair.mapped):
@@ -102,6 +104,12 @@ class Pairing:
                 "names, or train with its ids (--field, or a --config). --pair-by id takes the ids "
                 "as they are."
             )
+        # A map that gives one class everywhere also agrees with the commonest under some pairing.
+        if by == "name" and 2 * best > matrix.sum() + matrix.sum(0).max():
+            raise InputError(
+                f"{warning} Give both sides the same ids, or class names. --pair-by id takes the "
+                "ids as they are."
+            )
         yield f"{warning} Check the ids, or use class names."
 
 
@@ -123,7 +131,12 @@ def _match_classes(
     Ids are compared only where one side has no name, unless `by` is `id`.
     """
     names, ids = NameIndex([each.name for each in classes]), {each.id: each for each in classes}
-    positions = {code: names.find(label.name) for code, label in labels.items() if label.name}
+    keys = NameIndex([class_key(each.name) for each in classes])
+    positions = {
+        code: keys.find(class_key(label.name)) if (at := names.find(label.name)) is None else at
+        for code, label in labels.items()
+        if label.name
+    }
     found = {
         code: (classes[position], "name")
         for code, position in positions.items()

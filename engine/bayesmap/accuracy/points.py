@@ -15,7 +15,7 @@ from bayesmap.errors import InputError
 from bayesmap.silence import ignoring
 from bayesmap.storage.publish import write_error
 from bayesmap.types import Floats
-from bayesmap.vectors.read import Vectors
+from bayesmap.vectors.features import Vectors
 from bayesmap.vectors.table import Table
 
 REFERENCE = "reference"
@@ -31,29 +31,54 @@ _FORMATS = {
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """One entry for each point."""
+    """How points were drawn: an entry for each point, or None where the column is gone."""
 
-    strata: NDArray[np.generic]
-    weights: Floats
+    count: int
+    strata: NDArray[np.generic] | None
+    weights: Floats | None
     """The pixels that it stands for, of its stratum's average size."""
     areas: Floats | None
     """Its whole stratum's hectares, or pixels if those are unknown. It outlasts deleted rows."""
+    is_ours: bool = True
+    """Whether the file has the column for the true class that `sample` writes."""
 
     @classmethod
-    def from_points(cls, points: Vectors) -> Design | None:
+    def from_points(cls, points: Vectors, field: str | None = None) -> Design | None:
         table = points.table
-        stratum, weight, area = map(table.find, _DESIGN_COLUMNS)
-        is_single = shapely.get_num_coordinates(points.geometries) <= 1
-        if not (stratum and weight and is_single.all()):
+        found = [
+            name if name and _filled(table, name).any() else None
+            for name in map(table.find, _DESIGN_COLUMNS)
+        ]
+        (stratum, weight, area), present = found, list(filter(None, found))
+        is_the_class = present in (list(table.columns), [field and table.find(field)])
+        if not present or (len(present) == 1 and is_the_class):
             return None
-        strata = table.columns[stratum]
-        gaps = strata == "" if strata.dtype == object else np.isnan(strata)
-        _refuse_gaps(table, stratum, gaps)
-        weights, areas = table.numbers(weight), table.numbers(area) if area else None
-        for name, values in ((weight, weights), (area, areas)):
-            if name and values is not None:
-                _refuse_gaps(table, name, ~(np.isfinite(values) & (values > 0)))
-        return cls(strata, weights, areas)
+        if (shapely.get_num_coordinates(points.geometries) > 1).any():
+            return None
+        is_ours = bool(table.find(REFERENCE))
+        if present == [weight] and not _are_sizes(table, present[0]):
+            return None
+        if stratum:
+            _refuse_gaps(table, stratum, ~_filled(table, stratum))
+        weights, areas = (_sizes(table, name) if name else None for name in (weight, area))
+        strata = table.columns[stratum] if stratum else None
+        return cls(len(points.geometries), strata, weights, areas, is_ours)
+
+
+def _filled(table: Table, column: str) -> NDArray[np.bool_]:
+    cells = table.columns[column]
+    return cells != "" if cells.dtype == object else ~np.isnan(cells)
+
+
+def _are_sizes(table: Table, column: str) -> bool:
+    """Whether it could count pixels, unlike a weight that rates each label's confidence."""
+    return table.is_numeric(column) and bool(np.nanmedian(table.numbers(column)) > 1)
+
+
+def _sizes(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    _refuse_gaps(table, column, ~(np.isfinite(values) & (values > 0)))
+    return values
 
 
 def _refuse_gaps(table: Table, column: str, gaps: NDArray[np.bool_]) -> None:
@@ -68,10 +93,7 @@ def without_design(table: Table, field: str | None) -> Table:
     """The table without the columns that could be mistaken for the true class."""
     dropped = set(map(table.find, _DESIGN_COLUMNS)) - {field and table.find(field)}
     kept = {name: values for name, values in table.columns.items() if name not in dropped}
-    if not any(
-        ((cells != "") if cells.dtype == object else cells == cells).any()
-        for cells in kept.values()
-    ):
+    if not any(_filled(table, name).any() for name in kept):
         raise InputError(
             f"No point of {table.name} is labelled yet. Put each one's true class, by name or id, "
             f"in the column '{REFERENCE}'."

@@ -13,15 +13,18 @@ from bayesmap.accuracy.confusion import Comparer, Comparison, count_pairs
 from bayesmap.accuracy.estimators import Weighting
 from bayesmap.accuracy.pairing import Pairing
 from bayesmap.accuracy.points import Design, without_design
+from bayesmap.accuracy.strata import find_strata
 from bayesmap.errors import InputError
-from bayesmap.grid import Grid
 from bayesmap.inspection.error_rates import kernel_rule
 from bayesmap.keywords import AssessKeywords, Numbers, takes_options
-from bayesmap.labels.areas import Areas, Shapes, as_table, is_tabular, open_areas, read_labels
+from bayesmap.labels.areas import Shapes, as_table, is_tabular, open_areas, read_labels
+from bayesmap.labels.class_column import negative_note
+from bayesmap.labels.raster import LabelRaster
 from bayesmap.labels.samples import SampleTable, read_samples
+from bayesmap.labels.source import Areas
 from bayesmap.legend import colored
 from bayesmap.maps.overview import Overview, Subsampler
-from bayesmap.maps.read import open_class_map
+from bayesmap.maps.read import ClassMap, open_class_map
 from bayesmap.model.file.config import ConfigSource
 from bayesmap.model.load import as_model
 from bayesmap.model.model import Model
@@ -32,7 +35,7 @@ from bayesmap.scenes.scene import SceneSource
 from bayesmap.scenes.sources import is_array
 from bayesmap.storage.inputs import protects_inputs
 from bayesmap.storage.location import PathLike
-from bayesmap.vectors.read import Vectors
+from bayesmap.vectors.features import Vectors
 from bayesmap.vectors.table import Table
 
 
@@ -102,7 +105,7 @@ def _check_request(has_map: bool, has_model: bool, has_page: bool, options: Asse
 def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> Assessment:
     spec = model.spec
     table = as_table(options.reference)
-    samples = _samples_for(model, table, options.field)
+    samples = _samples_for(model, table, options)
     is_scaled = not spec.inputs.stored_units and any(band.is_scaled for band in model.bands)
     if is_scaled and not units.given() and not (samples.pixels % 1).any():
         raise InputError(
@@ -119,12 +122,13 @@ def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> 
     return Assessment.of(pairing.pairs, matrix, notes)
 
 
-def _samples_for(model: Model, table: Table, field: str | None) -> SampleTable:
+def _samples_for(model: Model, table: Table, options: AssessOptions) -> SampleTable:
     """The table's columns for the bands that the model uses: by name, or else as a scene's are."""
     names = [band.name and table.find(band.name) for band in model.bands]
-    if all(names):
-        return read_samples(table, field, [str(name) for name in names])
-    samples = read_samples(table, field)
+    named = [str(name) for name in names] if all(names) else None
+    samples = read_samples(table, options.field, named, options.label_nodata)
+    if named:
+        return samples
     remedy = f"Give {table.name} a column for each of its bands."
     rows = model.spec.inputs.match(samples.bands, remedy)
     return replace(samples, pixels=samples.pixels[list(rows)])
@@ -134,12 +138,17 @@ def _assess_map(
     source: SceneSource, options: AssessOptions, run: RunOptions, wants_picture: bool
 ) -> tuple[Assessment, Overview | None]:
     with open_class_map(source) as classes:
-        reference, design = _open_reference(options, source, classes.scene.grid)
+        reference, design = _open_reference(options, source, classes)
         whole_map = bool(design or options.stratified or wants_picture)
         subsampler = Subsampler.for_scene(classes.scene) if wants_picture else None
         with reference:
             found = Comparer(classes, reference, whole_map, bool(design), subsampler).run(run)
     if not found.cells:
+        if found.zeros and not found.on_nodata:
+            raise InputError(
+                f"{reference.name} holds no class on {classes.name}, but only 0, which was taken "
+                "as unlabelled. If it is a class, give --label-nodata none."
+            )
         raise InputError(
             f"No label of {reference.name} falls on a valid pixel of {classes.name}: "
             f"{'they are over nodata' if found.on_nodata else 'they do not overlap'}. "
@@ -155,32 +164,54 @@ def _assess_map(
     mapped, weighting = np.zeros(len(matrix)), None
     for value, area in found.census.areas.items():
         mapped[pairing.rows[value]] = area
-    if design and isinstance(reference, Shapes):
+    strata = find_strata(design, found.points, found.census, outcomes) if design else None
+    if strata and isinstance(reference, Shapes):
         weighting = Weighting.by_design(
-            design, reference.codes, found.points, pairing, mapped.sum()
+            strata, reference.codes, found.points, pairing, mapped.sum()
         )
     elif options.stratified:
         weighting = Weighting.by_map_classes(matrix, mapped, pairing)
         if not reference.only_points:
             notes.append("The intervals hold only if each reference pixel was drawn on its own.")
+    elif design:
+        notes.append("The points' stratum or weight gives no areas on this map: counts are raw.")
     result = Assessment.of(pairing.pairs, matrix, notes)
     if whole_map:
         result = result.with_areas(mapped, weighting, in_hectares=classes.ground is not None)
     return result, Overview.from_pieces(found.pieces) if subsampler else None
 
 
-def _open_reference(options: AssessOptions, map: Any, grid: Grid) -> tuple[Areas, Design | None]:
+def _open_reference(
+    options: AssessOptions, map: Any, classes: ClassMap
+) -> tuple[Areas, Design | None]:
     labels, design = (read_labels(options.reference, options.field), None)
     if isinstance(labels, Vectors):
-        if design := Design.from_points(labels):
+        if design := Design.from_points(labels, options.field):
             labels = replace(labels, table=without_design(labels.table, options.field))
     elif is_array(labels):
         labels = in_image_order(labels, map)
-    return open_areas(labels, grid, options.field, each_point=True, subject="map"), design
+    reference = open_areas(
+        labels,
+        classes.scene.grid,
+        options.field,
+        options.label_nodata,
+        map_has_zero=classes.has_zero,
+        each_point=True,
+        subject="map",
+    )
+    return reference, design
 
 
 def _skip_notes(reference: Areas, found: Comparison) -> Iterator[str]:
     yield from reference.notes
+    yield from found.census.notes()
+    if found.negative:
+        yield negative_note(found.negative, "pixel", reference.name)
+    if isinstance(reference, LabelRaster) and reference.zero_is_guessed:
+        if found.zeros:
+            yield f"Took 0 in {reference.name} as unlabelled, since the map has no class 0."
+        elif any(code == 0 for _, code in found.cells):
+            yield f"Took 0 in {reference.name} as a class, as in the map; see --label-nodata."
     unit = "point" if reference.only_points else "pixel"
     if found.on_nodata:
         yield f"Skipped {found.on_nodata:,} reference {unit}(s) where the map has nodata."

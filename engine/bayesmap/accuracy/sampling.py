@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Unpack
 
@@ -85,7 +85,7 @@ def sample(map: SceneSource, output: PathLike, **keywords: Unpack[SampleKeywords
     xs, ys = grid.to_world(columns + 0.5, rows + 0.5)
     with Publication(options.overwrite) as publication:
         write_points(publication.draft(output), xs, ys, grid.world_crs, design)
-    notes = []
+    notes = total.notes()
     if len(ids) < options.count:
         notes.append(f"The map has only {len(ids):,} valid pixels; all were taken.")
     return SampleSummary(os.fspath(output), strata, tuple(notes))
@@ -100,7 +100,8 @@ def _gather(
 
 
 def _count(classes: ClassMap, window: Window) -> Census:
-    return classes.census(window, classes.scene.read(window))
+    tile, negative = classes.read(window)
+    return replace(classes.census(window, tile), negative=negative)
 
 
 def _strata(
@@ -160,4 +161,4 @@ def _design(ids: Integers, sizes: Floats, strata: Sequence[Stratum]) -> Design:
         relative = sizes[inside] / sizes[inside].max()
         weights[inside] = stratum.weight * relative / relative.mean()
         areas[inside] = stratum.hectares or stratum.pixels
-    return Design(ids, weights, areas)
+    return Design(len(ids), ids, weights, areas)

@@ -141,7 +141,8 @@ def _chosen_model(
         priors = training.priors if isinstance(training.priors, Mapping) else None
         overlays = ("config",) if priors is None else ("config", "priors")
         if unused := [name for name in training.given() if name not in overlays]:
-            message = f"--{unused[0]} is for training, and --model is trained already. Give one."
+            flag = unused[0].replace("_", "-")
+            message = f"--{flag} is for training, and --model is trained already. Give one."
             raise InputError(message, (unused[0],))
         return as_model(model, training.config, priors)
     if training.training is None and training.config is None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,17 @@ from numpy.typing import NDArray
 
 from bayesmap.errors import InputError
 from bayesmap.legend import MAX_CLASSES, check_class_count, check_id
-from bayesmap.names import fold, listing
-from bayesmap.vectors.table import MISSING, Table, column_key, tidy
+from bayesmap.names import fold, plural
+from bayesmap.vectors.table import FOLDER, MISSING, Table, column_key, tidy
 
 UNLABELLED = -1
 
-_CLASS_COLUMN = re.compile(
-    r"(class|classe|clase|klasse|label|category|landcover|reference|类别)(name|id|code|value)?"
-)
+LabelNodata = float | str | None
+"""What --label-nodata gives: an id that means unlabelled, or "none"."""
+
+_CLASS_WORD = "(class|classe|clase|klasse|label|category|landcover|reference|类别)"
+_CLASS_COLUMN = re.compile(f"{_CLASS_WORD}(name|id|code|value)?")
+_CLASS_LIKE = re.compile(f".*{_CLASS_WORD}.*")
 _ID_COLUMN = re.compile(r".*(id|code|value|class|label|number)")
 _NAME_COLUMN = re.compile(r".*(name|class|label|type|cover|info|category)")
 _ROW_COLUMN = re.compile(r"(ogc)?fid|objectid|system:index|unnamed:?\d+")
@@ -50,6 +55,8 @@ class Labelling:
     fields: tuple[str, ...]
     """The class column, and the column of ids or names that pairs with it."""
     notes: tuple[str, ...]
+    remedy: str = "Label another class."
+    """What to do if training finds too few classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +77,26 @@ class _Column:
     def has_repeats(self) -> bool:
         return 1 < len(self.values) < int((self.codes != UNLABELLED).sum())
 
+    @property
+    def is_nearly_unique(self) -> bool:
+        return 4 * len(self.values) >= 3 * int((self.codes != UNLABELLED).sum())
 
-def label_rows(table: Table, field: str | None = None) -> Labelling:
-    """Label each row from `field`, or else from the one plausible column."""
+
+def label_rows(table: Table, field: str | None = None, nodata: LabelNodata = None) -> Labelling:
+    """Label each row from `field`, or else from the one plausible column.
+
+    A row whose id is negative or `nodata` is unlabelled.
+    """
     chosen = _chosen_column(table, table.column(field)) if field else _guess_class_column(table)
     paired = _paired_column(table, chosen)
     paired_values = (_one_to_one(chosen, paired) if paired else None) or {}
     pairs = [(value, paired_values.get(code)) for code, value in enumerate(chosen.values)]
-    classes = tuple(Label(*(pair if chosen.are_ids else pair[::-1])) for pair in pairs)
+    labels = [Label(*(pair if chosen.are_ids else pair[::-1])) for pair in pairs]
+    numbers = np.array([_number(label) for label in labels])
+    kept = ~(numbers < 0) & (numbers != (np.nan if isinstance(nodata, str | None) else nodata))
+    classes = tuple(compress(labels, kept))
+    # The last entry serves the rows that are UNLABELLED already.
+    codes = np.append(np.where(kept, kept.cumsum() - 1, UNLABELLED), UNLABELLED)[chosen.codes]
     for label in classes:
         check_id(label.id, f"Column '{chosen.field}' of {table.name}")
     fields = (chosen.field, paired.field) if paired else (chosen.field,)
@@ -88,7 +107,36 @@ def label_rows(table: Table, field: str | None = None) -> Labelling:
         notes.append(note)
     if respelled := [*chosen.respelled, *(paired.respelled if paired else ())]:
         notes.append(f"Joined other spellings of: {', '.join(respelled)}.")
-    return Labelling(classes, chosen.codes, fields, tuple(notes))
+    remedy = "Label another class."
+    if len(classes) < 2 and (others := _listed(table, without=fields)):
+        remedy = f"Label another class, or choose another column with --field: {others}."
+    if negative := np.isin(chosen.codes, np.flatnonzero(numbers < 0)).sum():
+        notes.append(negative_note(negative, "row", table.name))
+        remedy = f"Negative ids are unlabelled, so renumber any that is a class. {remedy}"
+    return Labelling(classes, codes, fields, tuple(notes), remedy)
+
+
+def label_values(values: Any, nodata: LabelNodata = None) -> Labelling:
+    """The classes in an array of names or ids, flattened. A masked value is unlabelled."""
+    values = np.ma.asarray(values).ravel()
+    given = ~np.ma.getmaskarray(values)
+    table = Table.from_attributes("the labels", [("class", values.data[given])])
+    found = label_rows(table, "class", nodata)
+    codes = np.full(len(values), UNLABELLED)
+    codes[given] = found.codes
+    return replace(found, codes=codes)
+
+
+def negative_note(count: int, unit: str, name: str) -> str:
+    return f"Took {count:,} {unit}(s) of {name} with a negative id as unlabelled."
+
+
+def _number(label: Label) -> float:
+    """Its id, or NaN. A column that mixes names and ids holds the ids as text."""
+    if label.id is not None:
+        return label.id
+    whole = _WHOLE_NUMBER.fullmatch(label.name or "")
+    return int(whole[1]) if whole else np.nan
 
 
 def _chosen_column(table: Table, field: str) -> _Column:
@@ -143,12 +191,18 @@ def _candidates(table: Table, pattern: re.Pattern[str] | None = None) -> list[_C
 def _guess_class_column(table: Table) -> _Column:
     """Prefers a column named like `class`, then one whose values repeat, then any other."""
     plausible = _candidates(table, _CLASS_COLUMN)
+    if plausible and all(each.is_nearly_unique for each in plausible):
+        # It may number the areas, under a coarser class such as `macroclass_id`.
+        fewest = min(len(each.values) for each in plausible)
+        rivals = _candidates(table, _CLASS_LIKE)
+        plausible += [each for each in rivals if each.has_repeats and len(each.values) < fewest]
     if not plausible:
         every = _candidates(table)
         if table.lines is not None:  # In a table of samples, whole numbers are mostly bands.
             every = [each for each in every if not each.are_ids] or every
         varied = [each for each in every if len(each.values) > 1]
         plausible = [each for each in every if each.has_repeats] or varied or every
+        plausible = [each for each in plausible if not _is_spare_folder(each, plausible)]
     if len(plausible) == 2 and _one_to_one(*sorted(plausible, key=lambda each: each.are_ids)):
         return min(plausible, key=lambda each: each.are_ids)
     if len(plausible) == 1:
@@ -158,11 +212,39 @@ def _guess_class_column(table: Table) -> _Column:
             f"{table.name} has no column of class names or whole-number ids (with at most "
             f"{MAX_CLASSES} classes). Add one, such as 'class'."
         )
-    listed = listing((f"{each.field} ({len(each.values)} values)" for each in plausible), 20)
     raise InputError(
-        f"Several columns of {table.name} could hold the class: {listed}. Choose one with --field.",
+        f"Several columns of {table.name} could hold the class: {_listed(table, plausible)}. "
+        "Choose one with --field.",
         ("field",),
     )
+
+
+def _is_spare_folder(column: _Column, others: Sequence[_Column]) -> bool:
+    """Whether these are KML folders that only group the rows as another column does."""
+    return column.field == FOLDER and any(
+        len(set(zip(column.codes, each.codes, strict=True)))
+        == len(column.values)
+        == len(each.values)
+        for each in others
+        if each is not column
+    )
+
+
+def _listed(table: Table, first: Sequence[_Column] = (), without: Sequence[str] = ()) -> str:
+    """Every column that could hold the class, for a message. Those that may be bands are not."""
+    others = (
+        each
+        for each in _candidates(table)
+        if len(each.values) > 1
+        and not (each.are_ids and table.lines and not _is_named_as_id(each))
+        and each.field not in without
+    )
+    counts = {each.field: len(each.values) for each in (*first, *others)}
+    return ", ".join(f"{field} ({plural(count, 'value')})" for field, count in counts.items())
+
+
+def _is_named_as_id(column: _Column) -> bool:
+    return any(each.fullmatch(column_key(column.field)) for each in (_ID_COLUMN, _CLASS_LIKE))
 
 
 def _paired_column(table: Table, chosen: _Column) -> _Column | None:
@@ -203,7 +285,8 @@ def _nearly_paired_note(table: Table, chosen: _Column) -> str | None:
 
 def _one_to_one(first: _Column, second: _Column) -> dict[int, Any] | None:
     """The second column's value for each code of the first, if the two pair one to one."""
-    if first.are_ids == second.are_ids or (second.are_ids and second.values[0] < 0):
+    is_measure = second.are_ids and second.values[0] < 0 and not _is_named_as_id(second)
+    if first.are_ids == second.are_ids or is_measure:
         return None
     both = (first.codes != UNLABELLED) & (second.codes != UNLABELLED)
     pairs = set(zip(first.codes[both].tolist(), second.codes[both].tolist(), strict=True))

@@ -12,15 +12,18 @@ from numpy.typing import NDArray
 
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
-from bayesmap.labels.class_column import UNLABELLED, Label, label_rows
+from bayesmap.labels.class_column import UNLABELLED, Label, Labelling, LabelNodata, label_rows
+from bayesmap.sensors import name_key
 from bayesmap.types import Floats
 from bayesmap.vectors.table import Table, column_key, read_table
 
 _GROUP_COLUMNS = ("polygon", "polygon_id", "group", "group_id", "origin_fid")
+_TELLING_ROWS = 5
+"""A band is unlikely to hold one value over this many rows of a class."""
 _NOT_A_BAND = re.compile(
     r"(ogc|origin)?fid|(object|point|pixel|sample|polygon|group|class)?id|(system:)?index|"
     r"unnamed:?\d+|polygon|group|row|col|column|lat|latitude|lon|long|lng|longitude|"
-    r"easting|northing|pointx|pointy|stratum|weight|random"
+    r"easting|northing|pointx|pointy|xcoord|ycoord|stratum|stratarea|weight|random"
 )
 
 
@@ -35,19 +38,22 @@ class SampleTable:
     groups: NDArray[np.int64] | None
     """The polygon that each sample came from, where the table says."""
     notes: tuple[str, ...]
+    remedy: str
+    """What to do if training finds too few classes."""
 
 
 def read_samples(
     source: str | os.PathLike[str] | Table,
     field: str | None = None,
     bands: Sequence[str] | None = None,
+    nodata: LabelNodata = None,
 ) -> SampleTable:
     """The usable rows. `bands` names the columns to read; by default, all that can be bands."""
     table = source if isinstance(source, Table) else read_table(source)
-    labelling = label_rows(table, field)
+    labelling = label_rows(table, field, nodata)
     notes = list(labelling.notes)
     if bands is None:
-        names = band_columns(table, labelling.fields)
+        names = band_columns(table, labelling)
         if others := [each for each in table.columns if each not in (*names, *labelling.fields)]:
             notes.append(f"Did not take these columns as bands: {', '.join(others)}.")
     else:
@@ -75,21 +81,51 @@ def read_samples(
     if group and group not in labelling.fields:
         groups = np.unique(table.columns[group], return_inverse=True)[1][kept]
     found = tuple(map(Band, names))
+    codes = labelling.codes[kept]
     return SampleTable(
-        pixels[:, kept], found, labelling.classes, labelling.codes[kept], groups, tuple(notes)
+        pixels[:, kept], found, labelling.classes, codes, groups, tuple(notes), labelling.remedy
     )
 
 
-def band_columns(table: Table, class_fields: Sequence[str]) -> list[str]:
+def band_columns(table: Table, labelling: Labelling) -> list[str]:
     """The columns of numbers that are not the class, an identifier or a position."""
     names = [
         name
         for name in table.columns
-        if name not in class_fields
+        if name not in labelling.fields
         and not _NOT_A_BAND.fullmatch(column_key(name))
         and table.is_numeric(name)
+        and not _restates_class(table, name, labelling.codes)
     ]
     # Beside other columns, x and y are coordinates; alone, they are the features of a toy example.
     if {"x", "y"} <= (keys := set(map(column_key, names))) and not keys <= {"x", "y", "z"}:
         return [name for name in names if column_key(name) not in ("x", "y")]
     return names
+
+
+def columns_named_as(
+    bands: Sequence[Band], table: Table, field: str | None = None
+) -> list[str] | None:
+    """The column that bears each band's name, or None unless every band has its own."""
+    keys = {name_key(name): name for name in table.columns if table.is_numeric(name)}
+    names = (
+        band.name and (table.find(band.name) or keys.get(name_key(band.name))) for band in bands
+    )
+    found = [name for name in dict.fromkeys(names) if name]
+    if len(found) < len(bands):
+        return None
+    # Red, green and blue may be each class's colour.
+    codes = label_rows(table, field).codes
+    return None if all(_restates_class(table, name, codes) for name in found) else found
+
+
+def _restates_class(table: Table, name: str, codes: NDArray[np.int64]) -> bool:
+    """Whether whole numbers differ between classes and never within one, as a coarser id does."""
+    rows = np.flatnonzero(codes != UNLABELLED)
+    for part in (rows[:200], rows):  # The first rows rule out most bands.
+        values = table.numbers(name, part)
+        given, own = values[np.isfinite(values)], codes[part][np.isfinite(values)]
+        pairs = set(zip(own.tolist(), given.tolist(), strict=True))
+        if (given % 1).any() or len(pairs) > len(set(own.tolist())):
+            return False
+    return len(np.unique(given)) > 1 and np.bincount(own).max() >= _TELLING_ROWS

@@ -8,9 +8,11 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from bayesmap.legend import LEGEND_TAG, Legend, Outcome, colored, rgb
+from bayesmap.maps.class_names import class_names
 from bayesmap.maps.geotiff import Profile
 from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.file import FileRaster
@@ -72,33 +74,16 @@ def _add(parent: ElementTree.Element, tag: str, value: object) -> None:
     ElementTree.SubElement(parent, tag).text = _NOT_XML.sub(" ", str(value))
 
 
-def read_legend(raster: Raster) -> tuple[Outcome, ...]:
-    """The named values of a map, ours or another program's. Empty if it names none."""
+def read_legend(raster: Raster, source: Any = None) -> tuple[Outcome, ...]:
+    """The named values of a map, ours or another program's. Empty if it names none.
+
+    `source` is what the raster was opened from: an xarray object's attributes may hold the names.
+    """
     with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError):
         return tuple(
             Outcome(int(value), str(name), color if _COLOR.fullmatch(str(color)) else None)
             for value, name, color in json.loads(raster.tags[LEGEND_TAG])
         )
-    if not isinstance(raster, FileRaster):
-        return ()
-    names, colors = _sidecar_names(Path(f"{raster.location.path}.aux.xml")), raster.colormap()
-    return tuple(
-        Outcome(value, name, colors.get(value))
-        for value, name in names.items()
-        if value != raster.nodata[0]
-    )
-
-
-def _sidecar_names(path: Path) -> dict[int, str]:
-    try:
-        band = ElementTree.parse(path).find("PAMRasterBand")
-        if band is None:
-            return {}
-        pairs = list(enumerate(each.text for each in band.iterfind("CategoryNames/Category")))
-        usages = [each.text for each in band.iterfind("GDALRasterAttributeTable/FieldDefn/Usage")]
-        if not pairs and {"5", "2"} <= set(usages):
-            rows = [[f.text for f in row] for row in band.iterfind("GDALRasterAttributeTable/Row")]
-            pairs = [(int(row[usages.index("5")] or ""), row[usages.index("2")]) for row in rows]
-    except (OSError, ElementTree.ParseError, ValueError, IndexError):
-        return {}
-    return {value: name for value, name in pairs if name}
+    names = class_names(raster, source)
+    colors = raster.colormap() if names and isinstance(raster, FileRaster) else {}
+    return tuple(Outcome(value, name, colors.get(value)) for value, name in names.items())

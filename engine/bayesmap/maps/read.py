@@ -15,7 +15,15 @@ from rasterio.windows import Window
 
 from bayesmap.area import GroundArea, ground_area
 from bayesmap.errors import InputError
-from bayesmap.legend import NOT_CLASSES_TAG, Outcome, check_class_count, check_id, colored
+from bayesmap.legend import (
+    LEGEND_TAG,
+    NOT_CLASSES_TAG,
+    Outcome,
+    check_class_count,
+    check_id,
+    colored,
+)
+from bayesmap.maps.class_names import class_key, names_no_class
 from bayesmap.maps.legend import read_legend
 from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.scene import Scene, SceneSource, Tile
@@ -33,10 +41,17 @@ class Census:
 
     pixels: Counter[int] = field(default_factory=Counter)
     areas: Counter[Any] = field(default_factory=Counter)
+    negative: int = 0
+    """Pixels that were taken as nodata for a negative id."""
+
+    def notes(self) -> list[str]:
+        note = f"Took {self.negative:,} pixel(s) of the map with a negative id as nodata."
+        return [note] if self.negative else []
 
     def add(self, other: Census) -> Census:
         self.pixels.update(other.pixels)
         self.areas.update(other.areas)
+        self.negative += other.negative
         return self
 
 
@@ -50,9 +65,29 @@ class ClassMap:
     legend: tuple[Outcome, ...]
     not_classes: frozenset[int]
     """The ids of actions and rejections."""
+    nodata: float | None
 
     def windows(self) -> list[Window]:
         return plan_windows(self.scene.grid.shape, self.scene.block_shape, _WORKING_BYTES)
+
+    def read(self, window: Window) -> tuple[Tile, int]:
+        """The ids, of which negative ones are not valid, and the number of those."""
+        tile = self.scene.read(window)
+        if tile.pixels.dtype.kind == "u":
+            return tile, 0
+        valid = True if tile.valid is None else tile.valid
+        negative = (tile.pixels[0] < 0) & valid
+        count = int(np.count_nonzero(negative))
+        return (Tile(tile.pixels, ~negative & valid) if count else tile), count
+
+    def has_zero(self, name: str | None = None) -> bool:
+        """Whether 0, or this name, is one of the classes. Without a legend, the pixels tell."""
+        if classes := [each for each in self.legend if each.id not in self.not_classes]:
+            return any(each.id == 0 or class_key(each.name) == class_key(name) for each in classes)
+        if self.nodata == 0 or 0 in self.not_classes:
+            return False
+        tiles = map(self.scene.read, self.windows())
+        return any(np.any(ids[0] == 0, where=True if ok is None else ok) for ids, ok in tiles)
 
     def pixel_areas(self, window: Window) -> NDArray[np.float64]:
         """(h, w): each pixel's hectares, or 1 where those are unknown."""
@@ -72,7 +107,8 @@ class ClassMap:
             areas = np.bincount(ids.searchsorted(labels[valid].ravel()), sizes[valid].ravel())
         else:
             areas = counts * sizes[0, 0]
-        return Census(*(Counter(dict(zip(keys, v.tolist(), strict=True))) for v in (counts, areas)))
+        by_id = [Counter(dict(zip(keys, v.tolist(), strict=True))) for v in (counts, areas)]
+        return Census(by_id[0], by_id[1])
 
     def checked(self, ids: NDArray[Any]) -> list[int]:
         """The map's distinct values as ints. Values that cannot be class ids are refused."""
@@ -102,4 +138,8 @@ def open_class_map(source: SceneSource) -> Iterator[ClassMap]:
                 "Give the output of `classify`, not the scene."
             )
         others = frozenset(map(int, re.findall(r"\d{1,10}", raster.tags.get(NOT_CLASSES_TAG, ""))))
-        yield ClassMap(raster.name, scene, ground_area(scene.grid), read_legend(raster), others)
+        nodata = scene.channels[0].nodata
+        legend = tuple(each for each in read_legend(raster, source) if each.id != nodata)
+        if LEGEND_TAG not in raster.tags:
+            others |= {each.id for each in legend if names_no_class(each.name)}
+        yield ClassMap(raster.name, scene, ground_area(scene.grid), legend, others, nodata)

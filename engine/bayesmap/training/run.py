@@ -64,9 +64,7 @@ def fit_model(
     config = read_training_config(options.config, options.priors)
     pairs, tally = pair_up(scene, scenes, training), Tally()
     with ExitStack() as stack:
-        sources = open_sources(
-            pairs, SceneOptions.from_keywords(keywords), options.field, config, stack
-        )
+        sources = open_sources(pairs, SceneOptions.from_keywords(keywords), options, config, stack)
         for source in sources:
             source.gather(tally, run)
         tally.check()

@@ -11,7 +11,11 @@ import numpy as np
 from rasterio.windows import Window
 
 from bayesmap.bands import Inputs, band_units
-from bayesmap.labels.areas import Areas, LabelledPixels, Shapes
+from bayesmap.errors import InputError
+from bayesmap.labels.areas import Shapes
+from bayesmap.labels.class_column import negative_note
+from bayesmap.labels.raster import LabelRaster
+from bayesmap.labels.source import Areas, LabelledPixels
 from bayesmap.legend import check_class_count
 from bayesmap.options import RunOptions
 from bayesmap.scenes.stack import Stack
@@ -19,20 +23,25 @@ from bayesmap.tiling.graph import map_windows
 from bayesmap.tiling.windows import plan_windows
 from bayesmap.training.statistics import NO_AREA, RASTER_AREA, Sample, by_code, take
 from bayesmap.training.tally import Batch, Tally
+from bayesmap.training.zeros import is_own_class
 from bayesmap.types import Integers
 
 _WORKING_BYTES = 16
 """For each pixel of a window, on average: the row, column and code of those with a label."""
+_ZERO_WINDOWS, _ZEROS_EACH = 6, 400
 
 
 @dataclass(frozen=True)
 class _WindowTally:
     """The labelled pixels of one window."""
 
+    overlapping: int
+    negative: int
+    zeros: int
+    """With the two above, the pixels that the labels leave out, as in `LabelledPixels`."""
     batch: Batch | None = None
     invalid: dict[int, int] = field(default_factory=dict)
     """Labelled pixels with no valid value, by code."""
-    overlapping: int = 0
     features: Integers = field(default_factory=lambda: np.empty(0, np.int64))
 
 
@@ -66,6 +75,8 @@ class LabelledScene:
         invalid: Counter[int] = Counter()
         examples: dict[int, Window] = {}
         overlaps: list[int] = []
+        negatives: list[int] = []
+        zeros: Counter[Window] = Counter()
         seen = np.zeros(len(self.areas.codes) if isinstance(self.areas, Shapes) else 0, bool)
 
         def consume(window: Window, reading: _WindowTally) -> None:
@@ -77,6 +88,8 @@ class LabelledScene:
             examples.update(dict.fromkeys(reading.invalid, window))
             check_class_count(len(invalid), self.areas.name)
             overlaps.append(reading.overlapping)
+            negatives.append(reading.negative)
+            zeros[window] = reading.zeros
             seen[reading.features] = True
 
         map_windows(self._read, self.areas.touched(self.windows), consume, run, "Training")
@@ -88,6 +101,11 @@ class LabelledScene:
         }
         tally.notes += [*self.scene.notes, *self.areas.notes]
         tally.notes += [f"Skipped {count:,} {what}." for what, count in skips.items() if count]
+        tally.remedy = self.areas.remedy
+        if any(negatives):
+            tally.notes.append(negative_note(sum(negatives), "pixel", self.name))
+        if isinstance(self.areas, LabelRaster) and self.areas.zero_is_guessed and zeros.total():
+            self._check_zeros(self.areas, zeros, tally)
         for code in sorted({*range(len(self.areas.classes)), *invalid}):
             if tally.has_pixels(label := self.areas.label(code)):
                 continue
@@ -96,10 +114,37 @@ class LabelledScene:
             else:
                 tally.explain_empty(label, self._why_uncovered(code, any(overlaps)))
 
+    def _check_zeros(self, labels: LabelRaster, zeros: Counter[Window], tally: Tally) -> None:
+        """Refuse to leave 0 out if it is too scarce for a background, and like no other class."""
+        if (share := labels.zero_share()) >= 0.5:
+            return
+        windows, ends = list(zeros), np.cumsum(list(zeros.values()))
+        ranks = (np.arange(_ZERO_WINDOWS) + 0.5) / _ZERO_WINDOWS * ends[-1]
+        parts = []
+        for at, draws in Counter(ends.searchsorted(ranks).tolist()).items():
+            window = windows[at]
+            rows, columns = labels.zeros(window)
+            picks = np.unique(np.linspace(0, len(rows) - 1, draws * _ZEROS_EACH).astype(int))
+            places = rows[picks] + int(window.row_off), columns[picks] + int(window.col_off)
+            pixels, valid = read_pixels(self.scene, *places, window)
+            parts.append(pixels[:, valid])
+        scale, offset = band_units(self.scene.bands)[..., None]
+        if is_own_class(np.concatenate(parts, axis=1) * scale + offset, tally.moments):
+            raise InputError(
+                f"0 covers {share:.0%} of {self.name} and looks like none of the other classes, "
+                "so it may be a class or may mean unlabelled. Give --label-nodata none if it is a "
+                "class, or --label-nodata 0 if not.",
+                ("label_nodata",),
+            )
+        tally.notes.append(
+            f"Took the {zeros.total():,} pixel(s) of 0 in {self.name} as unlabelled."
+        )
+
     def _read(self, window: Window) -> _WindowTally:
         cover = self.areas.cover(window)
+        left_out = cover.overlapping, cover.negative, cover.zeros
         if not len(cover.codes):
-            return _WindowTally(overlapping=cover.overlapping)
+            return _WindowTally(*left_out)
         rows, columns = cover.rows + int(window.row_off), cover.columns + int(window.col_off)
         pixels, valid = read_pixels(self.scene, rows, columns, window)
         places = np.stack([np.full(len(rows), self.number), rows, columns])
@@ -110,7 +155,7 @@ class LabelledScene:
         features = cover.features if isinstance(self.areas, Shapes) else cover.features[:0]
         features = features[np.diff(features, prepend=-1) != 0]
         invalid = dict(zip(codes.tolist(), counts.tolist(), strict=True))
-        return _WindowTally(batch, invalid, cover.overlapping, np.unique(features))
+        return _WindowTally(*left_out, batch, invalid, np.unique(features))
 
     def _explain_invalid(self, tally: Tally, code: int, window: Window) -> None:
         cover, label = self.areas.cover(window), self.areas.label(code)

@@ -10,10 +10,10 @@ from typing import Any
 from bayesmap.bands import Inputs
 from bayesmap.errors import InputError
 from bayesmap.labels.areas import Shapes, as_table, has_features, is_tabular, open_areas
-from bayesmap.labels.class_column import Label, label_rows
-from bayesmap.labels.samples import band_columns
+from bayesmap.labels.class_column import Label
+from bayesmap.labels.samples import columns_named_as
 from bayesmap.model.file.config import Config
-from bayesmap.options import SceneOptions
+from bayesmap.options import SceneOptions, TrainingOptions
 from bayesmap.scenes.arrays import in_image_order
 from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.pixelwise import as_array
@@ -24,7 +24,7 @@ from bayesmap.theory.spec import check_size
 from bayesmap.training.scenes import LabelledScene
 from bayesmap.training.tables import Rows, array_rows, as_samples_of, table_rows, with_options
 from bayesmap.types import is_xarray
-from bayesmap.vectors.read import coordinate_columns
+from bayesmap.vectors.geometry_columns import table_features
 from bayesmap.vectors.table import Table
 
 TrainingSource = LabelledScene | Rows
@@ -55,7 +55,7 @@ def pair_up(scene: Any, scenes: Any, training: Any) -> list[tuple[Any, Any]]:
 def open_sources(
     pairs: Sequence[tuple[Any, Any]],
     options: SceneOptions,
-    field: str | None,
+    how: TrainingOptions,
     config: Config | None,
     stack: ExitStack,
 ) -> list[TrainingSource]:
@@ -74,12 +74,12 @@ def open_sources(
         axes = _axes(labels)
         found: list[TrainingSource]
         if scene is None or (axes == 1 and is_array(scene)):
-            rows = with_options(_samples(scene, labels, field, bool(boxes)), options)
+            rows = with_options(_samples(scene, labels, how, bool(boxes)), options)
             found = [_matched(rows, inputs) if inputs else rows]
         else:
             opened = stack.enter_context(open_scene(scene, options, inputs, flatten=axes > 2))
             labels = in_image_order(labels, scene) if axes else labels
-            found = list(_on_scene(opened, labels, field, boxes, stack))
+            found = list(_on_scene(opened, labels, how, boxes, stack))
         sources += [each.numbered(len(sources) + step) for step, each in enumerate(found)]
     return sources
 
@@ -93,36 +93,34 @@ def _axes(labels: Any) -> int:
     return len(labels.dims) if is_xarray(labels) else as_array(labels).ndim
 
 
-def _samples(pixels: Any, labels: Any, field: str | None, has_boxes: bool) -> Rows:
+def _samples(pixels: Any, labels: Any, how: TrainingOptions, has_boxes: bool) -> Rows:
     """Labelled pixels that lie on no grid."""
     if has_boxes:
         raise InputError("The config's boxes need the scene that they lie on. Give the scene too.")
     if pixels is not None:
-        return array_rows(pixels, labels)
+        return array_rows(pixels, labels, how.label_nodata)
     if not isinstance(labels, Table):
         raise InputError("These labels need the scene that they lie on. Give the scene too.")
-    return table_rows(labels, field)
+    return table_rows(labels, how)
 
 
 def _on_scene(
-    scene: Stack, labels: Any, field: str | None, boxes: Config | None, stack: ExitStack
+    scene: Stack, labels: Any, how: TrainingOptions, boxes: Config | None, stack: ExitStack
 ) -> Iterator[TrainingSource]:
     check_size(1, 1, 0, len(scene.bands))
-    if isinstance(labels, Table) and not _holds_points(labels, field, len(scene.bands)):
-        rows = as_samples_of(table_rows(labels, field), scene.inputs)
+    columns = None
+    if isinstance(labels, Table):
+        # Rows that have a place are read off the scene, unless they bring its bands' values.
+        columns = columns_named_as(scene.bands, labels, how.field)
+        labels = labels if columns else table_features(labels) or labels
+    if isinstance(labels, Table):
+        rows = as_samples_of(table_rows(labels, how, columns), scene.inputs)
         yield replace(rows, nodata=scene.nodata)
     elif labels is not None:
-        yield LabelledScene(scene, stack.enter_context(open_areas(labels, scene.grid, field)))
+        areas = open_areas(labels, scene.grid, how.field, how.label_nodata)
+        yield LabelledScene(scene, stack.enter_context(areas))
     if boxes:
         yield LabelledScene(scene, _boxes(boxes, scene))
-
-
-def _holds_points(table: Table, field: str | None, bands: int) -> bool:
-    """A table with coordinates is read off the scene, unless it has the band values too."""
-    if not (coordinates := coordinate_columns(table)):
-        return False
-    columns = band_columns(table, (*label_rows(table, field).fields, *coordinates[:2]))
-    return len(columns) != bands
 
 
 def _boxes(config: Config, scene: Stack) -> Shapes:

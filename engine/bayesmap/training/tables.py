@@ -9,10 +9,9 @@ import numpy as np
 
 from bayesmap.bands import Band, Inputs, band_units, find_bands, name_bands, with_units
 from bayesmap.errors import InputError
-from bayesmap.labels.areas import label_values
-from bayesmap.labels.class_column import UNLABELLED, Label
+from bayesmap.labels.class_column import UNLABELLED, Label, LabelNodata, label_values
 from bayesmap.labels.samples import read_samples
-from bayesmap.options import RunOptions, SceneOptions
+from bayesmap.options import RunOptions, SceneOptions, TrainingOptions
 from bayesmap.scenes.pixelwise import as_array
 from bayesmap.theory.spec import check_size
 from bayesmap.training.statistics import Sample
@@ -31,6 +30,8 @@ class Rows:
     stored: Sample
     inputs: Inputs
     classes: tuple[Label, ...]
+    remedy: str
+    """What to do if training finds too few classes."""
     notes: tuple[str, ...] = ()
     nodata: tuple[float | None, ...] = ()
     """One for each used band."""
@@ -44,6 +45,7 @@ class Rows:
                 invalid[band] |= pixels[band] == value
         valid = ~invalid.any(axis=0)
         tally.notes += self.notes
+        tally.remedy = self.remedy
         if not valid.all():
             tally.notes.append(f"Skipped {(~valid).sum():,} sample(s) that hold nodata.")
         if valid.any():
@@ -70,11 +72,11 @@ class Rows:
         return replace(self, stored=stored, inputs=inputs, nodata=nodata)
 
 
-def table_rows(table: Table, field: str | None) -> Rows:
-    samples = read_samples(table, field)
+def table_rows(table: Table, options: TrainingOptions, columns: list[str] | None = None) -> Rows:
+    samples = read_samples(table, options.field, columns, options.label_nodata)
     inputs = Inputs.from_bands(name_bands([band.name for band in samples.bands], table.name))
     stored = Sample.from_rows(samples.pixels, samples.codes, samples.groups)
-    return Rows(table.name, stored, inputs, samples.classes, samples.notes)
+    return Rows(table.name, stored, inputs, samples.classes, samples.remedy, samples.notes)
 
 
 def as_samples_of(rows: Rows, inputs: Inputs) -> Rows:
@@ -106,9 +108,9 @@ def with_options(rows: Rows, options: SceneOptions) -> Rows:
     )
 
 
-def array_rows(pixels: Any, labels: Any) -> Rows:
+def array_rows(pixels: Any, labels: Any, unlabelled: LabelNodata = None) -> Rows:
     """Pixels (bands, n) with n labels. Samples first are accepted where the shapes show it."""
-    labelling, notes = label_values(labels), []
+    labelling, notes = label_values(labels, unlabelled), []
     count = len(labelling.codes)
     bands: tuple[Band, ...] = ()
     nodata: tuple[float | None, ...] = ()
@@ -136,4 +138,5 @@ def array_rows(pixels: Any, labels: Any) -> Rows:
     stored = Sample.from_rows(np.asarray(points), labelling.codes[rows])
     stored.places[1] = rows
     inputs = Inputs.from_bands(bands or [Band()] * len(pixels))
-    return Rows("<array>", stored, inputs, labelling.classes, (*labelling.notes, *notes), nodata)
+    said = (*labelling.notes, *notes)
+    return Rows("<array>", stored, inputs, labelling.classes, labelling.remedy, said, nodata)

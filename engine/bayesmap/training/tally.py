@@ -68,6 +68,8 @@ class Tally:
     def __init__(self) -> None:
         self.labels: list[Label] = []
         self.notes: list[str] = []
+        self.remedy = ""
+        """What to do if there are too few classes, as the last source put it."""
         self._positions: dict[int | str | None, int] = {}
         self._moments: dict[int, Moments] = {}
         self._samples: list[Sample] = []
@@ -107,6 +109,11 @@ class Tally:
         if sum(map(len, self._samples)) > 2 * size * len(self.labels):
             self._samples = [Sample.joined(self._samples).thinned(size)]
 
+    @property
+    def moments(self) -> list[Moments]:
+        """Of each class that has pixels."""
+        return list(self._moments.values())
+
     def has_pixels(self, label: Label) -> bool:
         return self.position(label) in self._moments
 
@@ -129,15 +136,20 @@ class Tally:
         return TrainingSet(tuple(self._moments[at] for at in order), sample.thinned(size))
 
     def check(self) -> None:
-        """Refuse a class that was left with no pixel."""
+        """Refuse a class that was left with no pixel, and fewer than two classes."""
         if not self.labels:
             raise InputError(
-                "No pixel of the scene has a label. Check that the labels overlap the scene, and "
-                "that they are not all nodata (or 0, where no nodata is declared)."
+                "No pixel has a label. Check that the labels overlap the scene, and that they are "
+                "not all nodata, negative or 0; --label-nodata none makes 0 a class."
             )
         if empty := [at for at in range(len(self.labels)) if at not in self._moments]:
             others = ", ".join(f"'{self.labels[at]}'" for at in empty[1:10])
             raise InputError(
                 f"The class '{self.labels[empty[0]]}' has no training pixel: "
                 f"{self._why_empty[empty[0]]}{f' Also with none: {others}.' if others else ''}"
+            )
+        if len(self.labels) == 1:
+            raise InputError(
+                f"The labels give only one class, '{self.labels[0]}', so the map would show "
+                f"nothing else. {self.remedy}"
             )

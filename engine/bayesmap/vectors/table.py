@@ -25,8 +25,11 @@ from numpy.typing import NDArray
 
 from bayesmap.errors import InputError, suggest
 from bayesmap.names import fold
-from bayesmap.types import Floats
+from bayesmap.types import Floats, Integers
+from bayesmap.vectors.envi import refuse_envi_roi
 
+FOLDER = "folder"
+"""The column that holds the folder of each feature of a KML file."""
 _DELIMITERS = ",;\t|"
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "<null>", "-", "–", "—"}
 _INVISIBLE = re.compile(r"[\0\u200b\ufeff]")
@@ -98,9 +101,10 @@ class Table:
         )
         return 2 * numbers > len(filled)
 
-    def numbers(self, name: str) -> Floats:
-        """A column as numbers, NaN where it is empty."""
-        values = self.columns[self.column(name)]
+    def numbers(self, name: str, rows: Integers | slice = slice(None)) -> Floats:
+        """A column, or these rows of it, as numbers: NaN where it is empty."""
+        column = self.columns[self.column(name)]
+        values = column[rows]
         if values.dtype != object:
             return values.astype(np.float64)
         point = self._decimal_point
@@ -112,7 +116,7 @@ class Table:
         for cell, number in parsed.items():
             if number is None:
                 raise InputError(
-                    f"{self.place(int(np.argmax(values == cell)))}: '{cell[:40]}' in column "
+                    f"{self.place(int(np.argmax(column == cell)))}: '{cell[:40]}' in column "
                     f"'{name}' is not a number. Correct it, or leave the cell empty."
                 )
         return np.array([parsed[cell] for cell in values], np.float64)
@@ -184,7 +188,9 @@ def is_table(source: object) -> bool:
 def read_table(path: str | os.PathLike[str]) -> Table:
     """A delimited text file. Titles above the header, comments and empty rows are passed over."""
     name = os.fspath(path)
+    refuse_envi_roi(name)
     text = _read_text(name)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may hold a polygon.
     delimiter = max(_DELIMITERS, key=lambda each: _delimiter_score(text[:200_000], each))
     try:
         rows = list(_rows(text, delimiter))
