@@ -13,6 +13,11 @@ def redact(text: str) -> str:
     return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
 
 
+def printable(text: str) -> str:
+    """Text from a user's file, with no character that a terminal would obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def suggest(word: object, valid: Iterable[str]) -> str:
     """A closing sentence for a message about an unknown name."""
     names = {name.casefold(): name for name in valid}
@@ -28,7 +33,7 @@ class BayesmapError(Exception):
     exit_status = 1
 
     def __init__(self, message: str) -> None:
-        super().__init__(redact(message))
+        super().__init__(printable(redact(message)))
 
 
 class WorkError(BayesmapError):

@@ -395,8 +395,8 @@ def test_state_in_format_1_spares_its_scenes_in_every_release(tmp_path):
 
 def test_state_from_a_later_version_is_refused(project):
     run(project.job)
-    next(project.maps.glob(".bayesmap/*.json")).write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2, from a later bayesmap"):
+    next(project.maps.glob(".bayesmap/*.json")).write_text('{"format": 3}')
+    with pytest.raises(InputError, match="format 3, from a later bayesmap"):
         run(project.job)
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 _RULES, _LOG = ".rules.json", ".requests.log"
 
@@ -27,6 +27,9 @@ class Server:
 
         drop_every=N cuts every Nth response with a body short, and busy=N answers the next N
         requests with 503. password="user:secret" and query="key=secret" are demanded of clients.
+        fail=[[pattern, status, N]] answers N requests whose "METHOD /path?query" match with a
+        status. replace=[old, new] moves one file onto another after the first response with a body.
+        unsized=True sends JSON without its length.
         """
         (self.folder / _RULES).write_text(json.dumps(rules))
 
@@ -54,6 +57,29 @@ def http_server(folder, certificate=None):
     (folder / _RULES).write_text("{}")
     with _running("http", folder, certificate or "") as address:
         yield Server(f"{'https' if certificate else 'http'}://{address}", folder)
+
+
+@contextmanager
+def bucket_server(folder, monkeypatch):
+    """Serve each subfolder as a bucket, and point s3://, gs:// and az:// there and nowhere else."""
+    with http_server(folder) as server:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "CPL_AWS_", "GS_", "GOOGLE_", "AZURE_")):
+                monkeypatch.delenv(name)
+        azure = "DefaultEndpointsProtocol=http;AccountName=dummy;AccountKey=ZHVtbXk=;BlobEndpoint="
+        settings = {
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_ENDPOINT_URL": server.url,
+            "GS_ACCESS_KEY_ID": "dummy",
+            "GS_SECRET_ACCESS_KEY": "dummy",
+            "CPL_GS_ENDPOINT": f"{server.url}/",
+            "AZURE_STORAGE_CONNECTION_STRING": f"{azure}{server.url};",
+            "no_proxy": "127.0.0.1",
+        }
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
 @contextmanager
@@ -94,8 +120,14 @@ class _Handler(BaseHTTPRequestHandler):
         status, headers, body = self._refusal(rules, file, address.query), {}, b""
         if rules.get("busy"):
             (folder / _RULES).write_text(json.dumps(rules | {"busy": rules["busy"] - 1}))
+        status = self._failure(rules, folder) or status
+        if status == 404 and file.is_dir() and file.parent == folder:
+            status, body = 200, _page(file, dict(parse_qsl(address.query)))
         if not status:
             status, headers, body = self._content(file)
+            if self.command == "GET" and rules.get("replace"):
+                os.replace(*(folder / name for name in reversed(rules.pop("replace"))))  # noqa: PTH105
+                (folder / _RULES).write_text(json.dumps(rules))
         sent = b"" if self.command == "HEAD" else body
         _Handler.bodies += bool(sent)
         if sent and rules.get("drop_every") and _Handler.bodies % rules["drop_every"] == 0:
@@ -103,12 +135,24 @@ class _Handler(BaseHTTPRequestHandler):
         with (folder / _LOG).open("a") as log:
             print(json.dumps([self.command, address.path, len(sent)]), file=log)
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
+        if rules.get("unsized") and file.suffix == ".json":
+            headers, self.close_connection = {}, True
+        else:
+            headers |= {"Content-Length": len(body)}
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(sent)
 
     do_HEAD = do_GET
+
+    def _failure(self, rules, folder):
+        for rule in rules.get("fail", ()):
+            if rule[2] and re.search(rule[0], f"{self.command} {unquote(self.path)}"):
+                rule[2] -= 1
+                (folder / _RULES).write_text(json.dumps(rules))
+                return rule[1]
+        return None
 
     def _refusal(self, rules, file, query):
         scheme, _, token = self.headers.get("Authorization", "").partition(" ")
@@ -131,6 +175,21 @@ class _Handler(BaseHTTPRequestHandler):
         first, last = int(span[1]), min(int(span[2] or len(body)), len(body) - 1)
         headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
         return 206, headers, body[first : last + 1]
+
+
+def _page(bucket, query):
+    """Three keys of a subfolder's listing, as S3 and Google give it, or else as Azure does."""
+    prefix = query.get("prefix", "")
+    names = (file.relative_to(bucket).as_posix() for file in bucket.rglob("*") if file.is_file())
+    keys = sorted(key for key in names if key.startswith(prefix) and key > query.get("marker", ""))
+    more = f"<NextMarker>{keys[2]}</NextMarker>" if len(keys) > 3 else ""
+    if query.get("comp") == "list":
+        blobs = "".join(f"<Blob><Name>{key}</Name><Properties/></Blob>" for key in keys[:3])
+        page = f"<Prefix>{prefix}</Prefix><Blobs>{blobs}</Blobs>{more}"
+        return f"<EnumerationResults>{page}</EnumerationResults>".encode()
+    objects = "".join(f"<Contents><Key>{key}</Key></Contents>" for key in keys[:3])
+    page = f"<Prefix>{prefix}</Prefix><IsTruncated>{bool(more)}</IsTruncated>{more}{objects}"
+    return f"<ListBucketResult>{page}</ListBucketResult>".encode()
 
 
 def _serve(kind):

@@ -7,6 +7,7 @@ import pytest
 from dask.callbacks import Callback
 
 from bayesmap import WorkError
+from bayesmap.errors import InputError
 from bayesmap.options import RunOptions
 from bayesmap.tiling.graph import map_windows, reduce_windows
 
@@ -96,3 +97,12 @@ def test_partial_results_are_merged_in_order(threads):
     run = RunOptions(threads=threads)
     assert reduce_windows(str, range(12), operator.add, run) == "01234567891011"
     assert reduce_windows(str, [], operator.add, run, start="none") == "none"
+
+
+def test_a_secure_scheduler_without_certificates_asks_for_them():
+    pytest.importorskip("distributed")
+    from bayesmap.tiling.cluster import connect
+
+    with pytest.raises(InputError, match="certificates") as refusal, connect("tls://127.0.0.1:1"):
+        pass
+    assert "tcp://" not in str(refusal.value)

@@ -43,7 +43,7 @@ def train(scene: tuple[str, ...], output: str, as_json: bool, **keywords: Any) -
     """
     from bayesmap.storage.publish import check_destination
 
-    check_destination(output, overwrite := bool(keywords.pop("overwrite")))
+    check_destination(output, overwrite := bool(keywords.pop("overwrite")), "model")
     announce_compiling(keywords["quiet"])
     summary = bayesmap.fit_model(scene or None, **keywords)
     bayesmap.save_model(summary.model, output, overwrite)
@@ -152,7 +152,10 @@ def run(as_json: bool, **keywords: Any) -> None:
     Each scene gets a timestamped line on stderr; with --quiet, only one that fails. The exit status
     is 1 if any failed.
     """
-    quiet = keywords["quiet"]
+    from bayesmap.jobs.file import read_job
+
+    job, keywords["job"] = read_job(keywords["job"])  # once, since it may come through a pipe
+    quiet = keywords["quiet"] or job.run.quiet
     log_scenes(logging.ERROR if quiet else logging.INFO)
     announce_compiling(quiet)
     summary = bayesmap.run(**keywords)

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from bayesmap.errors import redact
+from bayesmap.errors import printable, redact
 from bayesmap.report.tables import Headline, TextTable
 from bayesmap_kernels import on_compile
 
@@ -81,11 +81,6 @@ def announce_compiling(quiet: bool | None) -> None:
 
     on_compile.append(announce)
     click.get_current_context().call_on_close(lambda: on_compile.remove(announce))
-
-
-def printable(text: str) -> str:
-    """Text from a user's file, with no character that a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _width(text: str) -> int:

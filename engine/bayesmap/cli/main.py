@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from bayesmap.errors import BayesmapError, redact, suggest
+from bayesmap.errors import BayesmapError, printable, redact, suggest
 from bayesmap.version import __version__
 
 # Listed here so that `--help` need not import them or their options.
@@ -31,7 +31,7 @@ _UNWANTED = ("boto3", "pandas", "geopandas", "pyarrow")
 
 class _Failure(click.ClickException):
     def __init__(self, message: str, status: int) -> None:
-        super().__init__(redact(message))
+        super().__init__(printable(redact(message)))
         self.exit_code = status  # type: ignore[misc]
 
 

@@ -26,6 +26,7 @@ from bayesmap.options import (
 )
 from bayesmap.schema import Text, about, parse
 from bayesmap.storage.location import Location
+from bayesmap.storage.publish import check_ending
 from bayesmap.storage.yaml import Document, as_document, read_yaml
 
 NAME = "{name}"
@@ -131,12 +132,14 @@ def paths_in(keywords: Mapping[str, Any]) -> dict[str, str]:
     return {k: v for k, v in keywords.items() if k in PATH_OPTIONS and isinstance(v, str)}
 
 
-def read_job(source: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Job, Document]:
+def read_job(source: str | os.PathLike[str] | Mapping[str, Any] | Document) -> tuple[Job, Document]:
     """The job in a file or a dict, and its document, which can give a later error its place.
 
     A dict is read as a file named `job` in the working folder would be.
     """
-    if isinstance(source, Mapping):
+    if isinstance(source, Document):
+        document = source
+    elif isinstance(source, Mapping):
         document = as_document(source, "job")
     elif isinstance(source, str | os.PathLike):
         document = read_yaml(source)
@@ -226,6 +229,8 @@ def _check_template(path: str, key: str) -> None:
         raise InputError("Outputs go to a local or shared file system. Give a path.", (key,))
     if key == "csv" and NAME in path:
         raise InputError("One table holds every scene. Leave out {name}.", (key,))
+    if key == "csv" and path:
+        check_ending(path, "table", (key,))
     if unknown := re.search(r"\{ ?\w* ?\}", path.replace(NAME, "")):
         raise InputError(f"There is no placeholder {unknown[0]}. The only one is {NAME}.", (key,))
     if key == "output" and path.endswith(("/", os.sep)):

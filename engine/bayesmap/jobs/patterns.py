@@ -49,8 +49,8 @@ def _matches(job: Job, pattern: str, key: Key) -> list[str]:
 
 def _remote_matches(pattern: str, key: Key) -> list[str]:
     prefix = pattern.partition("*")[0].rpartition("/")[0] + "/"
-    if not re.match(r"s3://[^/]+/", prefix, re.IGNORECASE):
-        raise InputError("Of URLs, a pattern can match only the keys in an S3 bucket.", key)
+    if not Location(prefix).is_in_bucket:
+        raise InputError("Of URLs, a pattern can match only the keys in a bucket.", key)
     parts = pattern.removeprefix(prefix).rstrip("/").split("/")
     try:
         keys = list_remote(Location(prefix))

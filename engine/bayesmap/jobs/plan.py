@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from bayesmap.errors import InputError, redact
 from bayesmap.jobs.file import NAME, Job, paths_in
 from bayesmap.jobs.patterns import find_scenes
-from bayesmap.jobs.stamps import Stamp, option_stamps, options_digest, stamps_digest, stamps_of
+from bayesmap.jobs.stamps import (
+    Stamp,
+    as_in_format_1,
+    option_stamps,
+    options_digest,
+    stamps_digest,
+    stamps_of,
+)
 from bayesmap.jobs.state import JobState, MapRecord, digest
 from bayesmap.maps.destination import output_paths
 from bayesmap.maps.geotiff import is_bayesmap_raster
 from bayesmap.scenes.sources import scene_name
 from bayesmap.version import __version__
 
+_RECIPE = ("scene", "model", "options", "inputs")
 _CHANGES = {
     "scene": "the scene changed",
     "model": "the model changed",
@@ -117,8 +127,14 @@ def shared_stamps(job: Job) -> list[Stamp]:
 class Dependencies:
     """The state of all that one scene's outputs are made from."""
 
-    stamps: tuple[Stamp, ...]
+    scene: tuple[Stamp, ...]
+    own: tuple[Stamp, ...]
+    """The files that the options name for this scene alone."""
     recipe: dict[str, str]
+
+    @property
+    def stamps(self) -> tuple[Stamp, ...]:
+        return (*self.scene, *self.own)
 
 
 @dataclass(frozen=True)
@@ -147,15 +163,14 @@ class Planner:
             own = option_stamps(_input_paths(self.job, entry.name, templated=True))
         except InputError:  # the task will refuse it by name, until it arrives
             own = []
-        recipe = {
-            "scene": stamps_digest(scene, self.job),
-            "model": self.model_hash,
-            "options": options_digest(self.job.keywords),
-            "inputs": stamps_digest([*self.shared, *own], self.job),
-        }
-        return Dependencies((*scene, *own), recipe)
+        recipe = {"model": self.model_hash, "options": options_digest(self.job.keywords)}
+        files = self._digests(scene, [*self.shared, *own])
+        return Dependencies(scene, tuple(own), {key: (recipe | files)[key] for key in _RECIPE})
 
-    def record(self, entry: Entry, inputs: Dependencies, status: str, **details: Any) -> MapRecord:
+    def _digests(self, scene: Iterable[Stamp], others: Iterable[Stamp]) -> dict[str, str]:
+        return {"scene": stamps_digest(scene, self.job), "inputs": stamps_digest(others, self.job)}
+
+    def record(self, entry: Entry, inputs: Dependencies, status: Any, **details: Any) -> MapRecord:
         recipe = self._recipe(entry, inputs, status)
         output = self.state.relative(entry.outputs[0])
         return MapRecord(entry.name, output, self.template, status, recipe, **details)
@@ -189,6 +204,9 @@ class Planner:
 
     def _why_needed(self, entry: Entry, inputs: Dependencies, record: MapRecord) -> str:
         recipe = self._recipe(entry, inputs, record.status)
+        if record.format == 1 and (made := record.files.get(record.output)):
+            groups = inputs.scene, (*self.shared, *inputs.own)
+            recipe = recipe | self._digests(*(as_in_format_1(g, made.modified_ns) for g in groups))
         if changes := [_CHANGES[k] for k, value in recipe.items() if record.recipe.get(k) != value]:
             return " and ".join(changes)
         if record.status != "done":
@@ -197,13 +215,21 @@ class Planner:
             written = record.files.get(self.state.relative(path))
             if not os.path.isfile(path):  # noqa: PTH113 (this one never raises)
                 return f"{path} is missing"
-            # GIS programs add their statistics to the sidecar.
-            if path != entry.sidecar and not (written and written.describes(Path(path))):
+            is_same = written and written.describes(Path(path))
+            if not (is_same or (path == entry.sidecar and _is_whole(path))):
                 return f"{path} is not the file that was written"
         return ""
 
 
 _UP_TO_DATE = SceneStatus("skipped", "up to date")
+
+
+def _is_whole(sidecar: str) -> bool:
+    """Whether a sidecar is still whole. GIS programs add their statistics to it."""
+    try:
+        return ElementTree.parse(sidecar).getroot().tag == "PAMDataset"
+    except (ElementTree.ParseError, OSError):
+        return False
 
 
 def _is_foreign(path: str) -> bool:

@@ -15,9 +15,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from bayesmap.devices import require_device
-from bayesmap.errors import BayesmapError, WorkError
+from bayesmap.errors import BayesmapError, InputError, WorkError
 from bayesmap.jobs.file import Job, read_job
-from bayesmap.jobs.model import job_model
+from bayesmap.jobs.model import job_model, training_inputs
 from bayesmap.jobs.plan import Entry, Planner, list_entries, shared_stamps
 from bayesmap.jobs.processes import with_helpers
 from bayesmap.jobs.scene import BUSY, SceneMapper, SceneReport
@@ -29,8 +29,9 @@ from bayesmap.model.load import model_hash
 from bayesmap.model.model import Model
 from bayesmap.options import ClassifyOptions, RunOptions
 from bayesmap.report.display import Displayed
+from bayesmap.storage.inputs import record_input, recording_inputs
 from bayesmap.storage.location import Location, PathLike
-from bayesmap.storage.publish import clear_leftovers
+from bayesmap.storage.publish import check_destination, clear_leftovers
 from bayesmap.tiling.graph import map_windows, slot_count
 
 log = logging.getLogger("bayesmap.run")
@@ -141,19 +142,22 @@ def _clear_leftovers(entries: list[Entry], state: JobState, table: Path) -> None
 
 def _survey(entries: list[Entry], planner: Planner, dry_run: bool, report: _Report) -> list[Entry]:
     """Report the scenes that need nothing, and return the rest."""
-    needed = []
+    needed: dict[Entry, SceneReport] = {}
+    read = [stamp.name for stamp in planner.shared]
 
     def look(entry: Entry) -> tuple[SceneReport, bool]:
         try:
-            verdict = planner.verdict(entry, planner.inputs(entry))
+            inputs = planner.inputs(entry)
+            read.extend(stamp.name for stamp in inputs.stamps)
+            verdict = planner.verdict(entry, inputs)
         except (BayesmapError, OSError) as error:
             return SceneReport.of_error(entry, error), False
         # A refusal goes on, to be remembered under the scene's lock.
         return SceneReport.of(entry, verdict), verdict.status in ("pending", "failed")
 
     def sort(entry: Entry, seen: tuple[SceneReport, bool]) -> None:
-        if seen[1] and not dry_run:
-            needed.append(entry)
+        if seen[1]:
+            needed[entry] = seen[0]
         else:
             report(entry, seen[0])
 
@@ -161,7 +165,27 @@ def _survey(entries: list[Entry], planner: Planner, dry_run: bool, report: _Repo
         _REQUESTS_AT_ONCE if any(Location(entry.files[0]).is_remote for entry in entries) else 1
     )
     map_windows(look, entries, sort, RunOptions(threads=threads, quiet=True))
-    return needed
+    clashes = _clashes(list(needed), planner.job, read)
+    for entry, result in (needed | clashes if dry_run else clashes).items():
+        report(entry, result)
+    return [entry for entry in needed if not dry_run and entry not in clashes]
+
+
+def _clashes(entries: list[Entry], job: Job, read: list[str]) -> dict[Entry, SceneReport]:
+    """The scenes whose outputs would replace a file that any part of the job reads."""
+    replaced = [(e, path) for e in entries for path in e.outputs if os.path.isfile(path)]  # noqa: PTH113
+    if replaced and job.training:
+        read = read + [stamp.name for stamp in training_inputs(job, job.training)[2]]
+    clashes = {}
+    with recording_inputs():
+        for name in read if replaced else ():
+            record_input(name)
+        for entry, path in replaced:
+            try:
+                check_destination(path, overwrite=True)
+            except InputError as error:
+                clashes[entry] = SceneReport.of_error(entry, error)
+    return clashes
 
 
 def _map_all(entries: list[Entry], planner: Planner, model: Model | None, report: _Report) -> None:

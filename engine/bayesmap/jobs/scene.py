@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from bayesmap.devices import require_device
 from bayesmap.errors import BayesmapError, EmptyError, InputError, WorkError, redact
 from bayesmap.jobs.file import NAME
 from bayesmap.jobs.plan import Dependencies, Entry, Planner, SceneStatus, shared_stamps
-from bayesmap.jobs.state import Written
+from bayesmap.jobs.state import MapRecord, Written
 from bayesmap.model.model import Model
 from bayesmap.options import RunOptions
 from bayesmap.report.display import Displayed
@@ -83,7 +84,7 @@ class SceneMapper:
             return SceneReport.of_error(entry, error)
 
     def _claim_and_map(self, entry: Entry) -> SceneReport:
-        state, record = self.planner.state, None
+        state, record, earlier = self.planner.state, None, None
         try:
             with Publication(overwrite=True) as publication:
                 draft = publication.draft(entry.outputs[0])
@@ -102,13 +103,17 @@ class SceneMapper:
                 classes = tuple(vars(area).copy() for area in outcome.classes)
                 drafts = publication.drafted().items()
                 files = {state.relative(path): Written.of(each) for path, each in drafts}
-                notes = (*outcome.notes, *self._stale_notes(entry, set(files)))
+                earlier = state.read(state.relative(entry.outputs[0]))
+                notes = (*outcome.notes, *self._stale_notes(earlier, set(files)))
                 # Before the map: if the map is then not published, the record does not match it.
                 record = self.planner.record(entry, inputs, "done", files=files, classes=classes)
                 state.write(record)
         except BayesmapError:
             if record:
                 state.forget(record.output)
+            if record and earlier:  # its map is still there
+                with suppress(WorkError):
+                    state.write(earlier)
             raise
         report = SceneReport.of(entry, SceneStatus("done", verdict.reason))
         shared = self.model.notes if self.model else ()
@@ -156,12 +161,20 @@ class SceneMapper:
         reason = f"{error} The map from an earlier run is kept." if is_stale else str(error)
         report = SceneReport.of(entry, SceneStatus("empty" if is_empty else "failed", reason))
         status = "empty" if is_empty else "refused"
-        self.planner.state.write(self.planner.record(entry, inputs, status, reason=report.reason))
+        details = {"reason": report.reason, **self._kept_map(entry)}
+        self.planner.state.write(self.planner.record(entry, inputs, status, **details))
         return report
 
-    def _stale_notes(self, entry: Entry, files: set[str]) -> list[str]:
+    def _kept_map(self, entry: Entry) -> dict[str, Any]:
+        """What the record says of an earlier map, if that map is still there."""
+        earlier = self.planner.state.read(self.planner.state.relative(entry.outputs[0]))
+        with suppress(OSError, KeyError):
+            if earlier and earlier.files[earlier.output].describes(Path(entry.outputs[0])):
+                return {"files": earlier.files, "classes": earlier.classes}
+        return {}
+
+    def _stale_notes(self, earlier: MapRecord | None, files: set[str]) -> list[str]:
         state = self.planner.state
-        earlier = state.read(state.relative(entry.outputs[0]))
         if earlier is None:
             return []
         dropped = (state.maps / name for name in earlier.files if name not in files)

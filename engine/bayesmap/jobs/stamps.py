@@ -5,27 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from bayesmap.errors import InputError, redact
 from bayesmap.jobs.file import Job, paths_in
 from bayesmap.jobs.state import digest
 from bayesmap.scenes.products.stac import read_stac
-from bayesmap.scenes.sources import is_item, is_metadata, locations_of, product_folder
-from bayesmap.sensors import band_token
-from bayesmap.storage import vsi
-from bayesmap.storage.folders import ARCHIVES, through_gdal
+from bayesmap.scenes.sources import is_item, is_product_part, locations_of, product_folder
+from bayesmap.storage.folders import ARCHIVES
+from bayesmap.storage.gdal import remote_version
 from bayesmap.storage.location import Location
+from bayesmap.storage.sidecars import read_with, spellings, vrt_sources, world_files
 
-_SHAPEFILE_PARTS = (".dbf", ".shx", ".cpg")
 _MOST_DEPTH = 4
-_ADDED_SIDECARS = (".aux.xml", ".msk", ".hdr")
-_REPLACING_SIDECARS = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", ".RPB", ".rpb")
-_REMOTE_SIDECARS = {".tif": ".tfw", ".tiff": ".tfw", ".jp2": ".j2w"}
+_FORMAT_1_ADDED = (".aux.xml", ".msk", ".hdr")
+_FORMAT_1_REPLACING = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", ".RPB", ".rpb")
+_FORMAT_1_SHAPEFILE = (".dbf", ".shx", ".cpg")
 
 
 def option_stamps(paths: Mapping[str, str]) -> list[Stamp]:
@@ -33,9 +30,8 @@ def option_stamps(paths: Mapping[str, str]) -> list[Stamp]:
     stamps: list[Stamp] = []
     for key, path in paths.items():
         file = Location.parse(path, with_part=True).file
-        parts = [file.path[:-4] + end for end in _SHAPEFILE_PARTS if file.ends_with(".shp")]
         try:
-            stamps += stamps_of([file, *filter(os.path.lexists, parts)])
+            stamps += stamps_of(file)
         except InputError as error:
             raise InputError(str(error), (key,)) from None
     return stamps
@@ -48,6 +44,11 @@ def stamps_digest(stamps: Iterable[Stamp], job: Job) -> str:
         for s in stamps
     }
     return digest([(name, s.size, s.etag or s.modified_ns) for s, name in names.items()])
+
+
+def as_in_format_1(stamps: Iterable[Stamp], made_ns: int) -> list[Stamp]:
+    """Without the sidecars that format 1 overlooked, if they are older than what was made then."""
+    return [s for s in stamps if s.is_in_format_1 or (s.modified_ns or 0) > made_ns]
 
 
 def options_digest(keywords: Mapping[str, Any]) -> str:
@@ -65,6 +66,7 @@ class Stamp:
     size: int | None
     modified_ns: int | None
     etag: str | None = None
+    is_in_format_1: bool = True
 
 
 def stamps_of(source: Any) -> tuple[Stamp, ...]:
@@ -78,58 +80,50 @@ def stamps_of(source: Any) -> tuple[Stamp, ...]:
 def _stamps(file: Location, depth: int = 0) -> Iterator[Stamp]:
     if not (depth or file.ends_with(*ARCHIVES)) and (folder := product_folder(file)):
         # A map or a log that is written into a product's folder does not change the product.
-        parts = [name for name in folder.names if is_metadata(name) or band_token(Path(name).stem)]
-        yield from (_stamp(folder / name) for name in parts or folder.names)
+        for name in list(filter(is_product_part, folder.names)) or folder.names:
+            yield _stamp(folder / name)
         return
     yield _stamp(file)
     if depth < _MOST_DEPTH:
-        for part in _parts(file, depth):
+        for part, is_in_format_1 in _parts(file, depth).items():
             with suppress(InputError, OSError):  # a part that is missing shows by its absence
-                yield from _stamps(part, depth + 1)
+                for stamp in _stamps(part, depth + 1):
+                    yield stamp if is_in_format_1 else replace(stamp, is_in_format_1=False)
 
 
-def _parts(file: Location, depth: int) -> list[Location]:
-    """The other files that a file draws on: an item's assets, sidecars, and a VRT's sources."""
-    with suppress(InputError, ElementTree.ParseError, OSError):
-        if is_item(file):
+def _parts(file: Location, depth: int) -> dict[Location, bool]:
+    """An item's assets, sidecars and a VRT's sources, each with whether format 1 counted it."""
+    if is_item(file):
+        with suppress(InputError):
             manifest = read_stac(file)
             sources = [each.source for each in (*manifest.bands, manifest.clouds) if each]
-            return [each for each in dict.fromkeys(sources) if isinstance(each, Location)]
-        path = file.path
-        stem, ending = os.path.splitext(path)  # noqa: PTH122
-        if file.is_remote:
-            # Each costs a request, and none can be named beside a URL that has a query.
-            if depth or "?" in path or ending.lower() in ARCHIVES:
-                return []
-            replacing = _REMOTE_SIDECARS.get(ending.lower(), ".hdr")
-            return list(map(Location, [f"{path}.aux.xml", f"{path}.msk", stem + replacing]))
-        beside = [path + end for end in _ADDED_SIDECARS]
-        beside += [stem + end for end in _REPLACING_SIDECARS if end != ending]
-        found = [Location(name) for name in beside if os.access(name, os.F_OK)]
-        return found + (_vrt_sources(path) if ending.lower() == ".vrt" else [])
-    return []
+            return {each.file: True for each in sources if isinstance(each, Location)}
+        return {}
+    path = file.path
+    if not file.is_remote:
+        found = read_with(path)
+    elif depth or "?" in path or file.ends_with(*ARCHIVES):
+        return {}  # each costs a request, and none can be named beside a URL that has a query
+    else:
+        placing = world_files(path)[:1] or ("{stem}.hdr",)
+        found = [f"{path}.aux.xml", *spellings(path, ("{name}.msk", *placing))]
+    # A digest depends on the order, so the names that format 1 knew come first, in its order.
+    known = _format_1_sidecars(file) if found else []
+    ordered = dict.fromkeys([*(name for name in known if name in found), *found])
+    parts = {Location(name): name in known for name in ordered}
+    return parts | dict.fromkeys([] if file.is_remote else vrt_sources(path), True)
 
 
-def _vrt_sources(path: str) -> list[Location]:
-    sources = (
-        Location(str(Path(path).parent / element.text))
-        if element.get("relativeToVRT") == "1"
-        else Location.parse(element.text).file
-        for element in ElementTree.parse(path).iter()
-        if element.tag in ("SourceFilename", "SourceDataset") and element.text
-    )
-    return list(dict.fromkeys(sources))
+def _format_1_sidecars(file: Location) -> list[str]:
+    stem, ending = os.path.splitext(file.path)  # noqa: PTH122
+    replacing = _FORMAT_1_REPLACING + (_FORMAT_1_SHAPEFILE if ending.lower() == ".shp" else ())
+    if file.is_remote and ending.lower() not in (".tif", ".tiff", ".jp2"):
+        replacing = (".hdr",)
+    return [file.path + end for end in _FORMAT_1_ADDED] + [stem + end for end in replacing]
 
 
 def _stamp(file: Location) -> Stamp:
     if file.is_remote:
-        headers = through_gdal(file, lambda: vsi.headers(file.gdal))
-        size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length")
-        modified = None
-        with suppress(ValueError):
-            date = parsedate_to_datetime(headers.get("last-modified", ""))
-            modified = int(date.timestamp()) * 10**9
-        known_size = int(size) if size and size.isdigit() else None
-        return Stamp(str(file), known_size, modified, headers.get("etag"))
+        return Stamp(str(file), *remote_version(file))
     status = Path(file.path).stat()
     return Stamp(os.path.abspath(file.path), status.st_size, status.st_mtime_ns)  # noqa: PTH100

@@ -8,13 +8,17 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
+
+import msgspec
 
 from bayesmap.errors import InputError
 from bayesmap.storage.publish import write_error
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no hash of each record and kept model, and knows fewer sidecars."""
 
 
 class Written(NamedTuple):
@@ -39,6 +43,15 @@ class Written(NamedTuple):
         return status.st_mtime_ns == self.modified_ns or Written.of(path).sha256 == self.sha256
 
 
+class Area(TypedDict):
+    """A row of the table of hectares."""
+
+    id: int
+    name: str
+    pixels: int
+    hectares: float | None
+
+
 @dataclass(frozen=True)
 class MapRecord:
     """The last thing that happened to a map."""
@@ -49,13 +62,14 @@ class MapRecord:
     """The map, relative to the folder of all the maps."""
     template: str
     """The same with `{name}`, which tells apart the jobs that share a folder."""
-    status: str
-    """done, empty or refused."""
+    status: Literal["done", "empty", "refused"]
     recipe: Mapping[str, str]
     """A hash of each thing that the outcome depends on."""
     reason: str = ""
     files: Mapping[str, Written] = field(default_factory=dict)
-    classes: tuple[Mapping[str, Any], ...] = ()
+    classes: tuple[Area, ...] = ()
+    """With `files`, they describe the map that is there, which a later refusal leaves in place."""
+    format: int = FORMAT
 
 
 @dataclass(frozen=True)
@@ -64,26 +78,29 @@ class JobState:
 
     maps: Path
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.maps / ".bayesmap"
 
     def relative(self, path: str | Path) -> str:
-        return Path(os.path.relpath(path, self.maps)).as_posix()
+        return os.path.relpath(path, self.maps).replace(os.sep, "/")
 
     def read(self, output: str) -> MapRecord | None:
         """None if there is none, or it is damaged: the scene is then done again."""
-        return _load(self._path(output))
+        record = _load(self._path(output))
+        return record if record and record.output == output else None
 
     def records(self) -> Iterator[MapRecord]:
         return filter(None, map(_load, self.folder.glob("*.json")))
 
     def write(self, record: MapRecord) -> None:
         path = self._path(record.output)
-        draft = path.with_suffix(".draft")
+        draft, content = path.with_suffix(".draft"), vars(record)
         try:
             self.folder.mkdir(exist_ok=True)
-            draft.write_text(json.dumps({"format": FORMAT, **vars(record)}))
+            draft.write_text(
+                json.dumps(content | ({"hash": digest(content)} if record.format > 1 else {}))
+            )
             draft.replace(path)
         except OSError as error:
             with contextlib.suppress(OSError):
@@ -105,13 +122,26 @@ def digest(value: object) -> str:
 
 def _load(path: Path) -> MapRecord | None:
     try:
-        stored = json.loads(path.read_bytes())
-        if (version := stored.pop("format")) <= FORMAT:
-            files = {name: Written(*parts) for name, parts in stored["files"].items()}
-            return MapRecord(**stored | {"files": files, "classes": tuple(stored["classes"])})
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        found = _parse(path.read_bytes())
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, msgspec.ValidationError):
         return None
+    if found is None or isinstance(found, MapRecord):
+        return found
     raise InputError(
-        f"{path} is in format {version}, from a later bayesmap; this one reads format {FORMAT}. "
+        f"{path} is in format {found}, from a later bayesmap; this one reads format {FORMAT}. "
         f"Upgrade it, or delete {path.parent} to map every scene again."
     )
+
+
+@lru_cache(maxsize=1 << 14)  # a run reads each record three times
+def _parse(content: bytes) -> MapRecord | int | None:
+    """A record of any format so far; the number of a later format; or None if it is damaged."""
+    stored = json.loads(content)
+    version, written = stored["format"], stored.pop("hash", None)
+    # A hash that fits this format shows that another number is itself the damage.
+    is_whole = written == digest(stored | {"format": FORMAT})
+    if version > FORMAT and not is_whole:
+        return version
+    is_sound = is_whole if version == FORMAT else version == 1 and written is None
+    has_every_key = stored.keys() == MapRecord.__annotations__.keys()
+    return msgspec.convert(stored, MapRecord) if is_sound and has_every_key else None

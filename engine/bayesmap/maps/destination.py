@@ -23,21 +23,20 @@ from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
 from bayesmap.maps.legend import layer_path, map_profile, write_class_names
 from bayesmap.options import OutputOptions
 from bayesmap.storage.location import PathLike
-from bayesmap.storage.publish import Publication, check_destination
+from bayesmap.storage.publish import Publication, check_destination, check_ending
 
 LABELS = "labels"
 _FLOAT = np.dtype(np.float32)
-_OTHER_FORMATS = (".png", ".jpg", ".jpeg", ".jp2", ".img", ".nc", ".gpkg", ".shp", ".vrt", ".yaml")
 
 
 def output_paths(
     path: PathLike | None, layers: tuple[str, ...], preview: PathLike | None
 ) -> list[PathLike]:
     """The map, its layers and the preview; not the sidecars."""
-    if path is not None and Path(path).suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"A map is a GeoTIFF, so {path} should end in .tif.", ("output",))
-    if preview is not None and Path(preview).suffix.lower() != ".png":
-        raise InputError(f"A preview is a PNG, so {preview} should end in .png.", ("preview",))
+    if path is not None:
+        check_ending(path, "map", ("output",))
+    if preview is not None:
+        check_ending(preview, "preview", ("preview",))
     rasters = [] if path is None else [path, *(layer_path(path, name) for name in layers)]
     return rasters if preview is None else [*rasters, preview]
 
@@ -47,7 +46,7 @@ def check_outputs(path: PathLike | None, layers: tuple[str, ...], options: Outpu
     if path is not None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"The output cannot be {path!r}. Give a file name, such as map.tif.")
-        check_destination(path, options.overwrite)
+        check_destination(path, options.overwrite, "map")
     for each in output_paths(path, layers, options.preview):
         check_destination(each, options.overwrite)
 

@@ -34,7 +34,7 @@ def save_model(model: Model, path: PathLike, overwrite: bool = True) -> None:
     """Write a model file, whole or not at all."""
     if not isinstance(model, Model):
         raise InputError(f"Cannot save a {type(model).__name__}. Call save_model(model, path).")
-    check_destination(path, overwrite)
+    check_destination(path, overwrite, "model")
     *statistics, (file, text) = model_files(model.spec, Path(path)).items()
     replaced = own_statistics(file)
     with Publication(overwrite) as publication:

@@ -25,7 +25,7 @@ class Page:
         """Refuses a bad destination before the work begins."""
         if options.html is None:
             return None
-        check_destination(options.html, options.overwrite)
+        check_destination(options.html, options.overwrite, "report")
         return cls(options.html, options.overwrite)
 
     @staticmethod

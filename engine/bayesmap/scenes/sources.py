@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,18 +14,25 @@ from urllib.parse import unquote
 from rasterio.io import DatasetReader, DatasetReaderBase
 
 from bayesmap.errors import InputError
-from bayesmap.scenes.manifest import Manifest
-from bayesmap.scenes.products import landsat, sentinel2
+from bayesmap.scenes.manifest import Manifest, quality_flags
+from bayesmap.scenes.products import hls, landsat, sentinel2
+from bayesmap.scenes.products.common import band_order
 from bayesmap.scenes.products.plain import OpenRaster, read_stack
-from bayesmap.scenes.products.stac import read_pystac, read_stac
 from bayesmap.scenes.raster.file import DatasetRaster
 from bayesmap.sensors import band_token, is_sensor_band
 from bayesmap.storage.folders import ARCHIVES, Folder
+from bayesmap.storage.inputs import record_input
 from bayesmap.storage.location import Location, is_path
+from bayesmap.storage.sidecars import existing
 from bayesmap.types import is_instance
 
 _RASTER = re.compile(r"\.(?:g?tiff?|jp2|img|vrt|png|jpe?g|nc|h5)$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(?:\.SAFE)?(?:\.tar)?(?:\.[a-z][a-z\d]{0,6})?$", re.IGNORECASE)
+_IN_PRODUCT = re.compile(
+    r"(?P<landsat>.*L[COTEM]0\d_L\w{3}_\d{6}_\d{8}_\d{8}_02_\w\w)_(?:S[RT]_)?B\d+\.tiff?$"
+    r"|.*IMG_DATA/R\d\dm/[^/]+$",
+    re.IGNORECASE,
+)
 
 
 def is_array(source: Any) -> bool:
@@ -50,8 +58,18 @@ def read_manifest(
     source: Any, open_raster: OpenRaster, resolution: float | None = None
 ) -> Manifest:
     """The bands of any source but an array."""
+    manifest = _read_source(source, open_raster, resolution)
+    for each in (*manifest.bands, manifest.clouds):  # no output may replace even an unused band
+        if each and isinstance(each.source, Location):
+            record_input(each.source)
+    return manifest
+
+
+def _read_source(source: Any, open_raster: OpenRaster, resolution: float | None) -> Manifest:
     if is_instance(source, "pystac", "Item"):
-        return read_pystac(source)
+        from bayesmap.scenes.products.stac import read_pystac
+
+        return read_pystac(source, open_raster)
     given = source if isinstance(source, list | tuple) else [source]
     locations = locations_of(source)
     if len(locations) > 1:
@@ -59,14 +77,41 @@ def read_manifest(
             raise InputError(f"{product} is a whole scene. Give it alone, or use `bayesmap run`.")
     elif not isinstance(given[0], DatasetReaderBase):
         if is_item(locations[0]):
-            return read_stac(locations[0])
+            from bayesmap.scenes.products.stac import read_stac
+
+            return read_stac(locations[0], open_raster)
         if folder := product_folder(locations[0]):
             return _read_folder(folder, open_raster, resolution)
     rasters = [
         DatasetRaster(each) if _is_only_a_handle(each, location) else open_raster(location)
         for each, location in zip(given, locations, strict=True)
     ]
-    return read_stack(rasters, open_raster)
+    manifest = read_stack(rasters, open_raster)
+    if any(map(_has_cloud_mask, locations)) and not any(_is_quality(f.stem) for f in locations):
+        note = (
+            "Band files are read without their product's cloud mask and metadata. Give the "
+            "product's folder, with --bands, to apply them."
+        )
+        return replace(manifest, notes=(*manifest.notes, note))
+    return manifest
+
+
+def _has_cloud_mask(file: Location) -> bool:
+    """Whether a band file lies in a product that has one. A server is not asked."""
+    path = os.path.abspath(file.path) if file.is_local else file.path.partition("?")[0]  # noqa: PTH100
+    if image := hls.IMAGE.search(path):
+        mask = path[: image.start(3)] + "Fmask" + path[image.end(3) :]
+    elif (image := _IN_PRODUCT.match(path)) and image["landsat"]:
+        mask = f"{image['landsat']}_QA_PIXEL.tif"
+    else:
+        return bool(image)
+    return not file.is_local or bool(existing(f"{mask}.x", ["{stem}"]))
+
+
+def _is_quality(stem: str) -> bool:
+    """Whether a file's name, without its extension, ends in that of a quality band."""
+    starts = (word.start() for word in re.finditer(r"[^_. -]+", stem))
+    return any(quality_flags(stem[start:], Location(stem)) for start in starts)
 
 
 def _is_only_a_handle(source: Any, location: Location) -> bool:
@@ -85,11 +130,18 @@ def is_item(location: Location) -> bool:
     """Whether the name is that of a STAC item."""
     if location.ends_with(".json", ".geojson"):
         return not is_metadata(location.name)
-    return location.is_remote and "/items/" in location.path and not _RASTER.search(location.name)
+    in_api = re.search(r"/items(?:/|$)|/search/?$", location.path.partition("?")[0])
+    return bool(location.is_remote and in_api and not _RASTER.search(location.name))
 
 
 def is_metadata(name: str) -> bool:
     return bool(sentinel2.METADATA.search(name) or landsat.METADATA.search(name))
+
+
+def is_product_part(name: str) -> bool:
+    """Whether a file in a product's folder is metadata, a band or a cloud mask."""
+    stem = Path(name).stem
+    return bool(is_metadata(name) or band_token(stem) or _is_quality(stem))
 
 
 def _is_product(location: Location) -> bool:
@@ -98,42 +150,55 @@ def _is_product(location: Location) -> bool:
 
 def product_folder(location: Location) -> Folder | None:
     """The files of a folder or an archive; or of the product whose metadata file this is."""
-    path = Path(location.path)
-    if not (is_metadata(location.path) and path.is_file()):
+    if not is_metadata(location.name):
         return Folder.at(location)
-    folder, prefix = Folder.at(Location(str(path.parent))), path.name.rpartition("MT")[0]
-    return folder and Folder(
-        location, folder.root, tuple(name for name in folder.names if name.startswith(prefix))
-    )
+    if location.is_in_bucket:
+        parent = location.path.removesuffix(location.name)
+    elif location.is_remote:
+        raise InputError(
+            f"{location} is a product's metadata, but a web server cannot list its bands. Give the "
+            "product's archive or STAC item, or download it."
+        )
+    elif Path(location.path).is_file():
+        parent = str(Path(location.path).parent)
+    else:
+        return None
+    folder, prefix = Folder.at(Location(parent)), location.name.upper().rpartition("MT")[0]
+    names = tuple(n for n in folder.names if n.upper().startswith(prefix)) if folder else ()
+    if folder is None or location.name not in names:
+        raise InputError(f"There is no file {location}. Check the name.")
+    return Folder(location, folder.root, names)
 
 
 def _read_folder(folder: Folder, open_raster: OpenRaster, resolution: float | None) -> Manifest:
     products = {name.rpartition(".")[0]: name for name in folder.names if is_metadata(name)}
-    if len(products) > 1:
+    granules = {image[1] for image in map(hls.IMAGE.search, folder.names) if image}
+    if (count := len(products) + len(granules)) > 1:
         raise InputError(
-            f"{folder.source} holds {len(products)} products. Give one, or use `bayesmap run`."
+            f"{folder.source} holds {count} products. Give one, or use `bayesmap run`."
         )
+    if granules:
+        return hls.read_hls(folder, granules.pop())
     if metadata := next(iter(products.values()), None):
         if landsat.METADATA.search(metadata):
             return landsat.read_landsat(folder, metadata)
         return sentinel2.read_sentinel2(folder, metadata, resolution)
     rasters = [name for name in folder.names if _RASTER.search(name)]
-    tokens = [band_token(Path(name).stem) for name in rasters]
-    are_bands = all(map(is_sensor_band, tokens)) and len(set(tokens)) == len(tokens)
+    tokens = {name: band_token(Path(name).stem) for name in rasters}
+    bands = [token for name, token in tokens.items() if not _is_quality(Path(name).stem)]
+    are_bands = all(map(is_sensor_band, bands)) and len(set(bands)) == len(bands)
     if rasters and (len(rasters) == 1 or are_bands):
-        order = sorted(rasters, key=lambda name: _band_order(band_token(Path(name).stem) or ""))
+        order = sorted(
+            rasters, key=lambda name: (band_order(tokens[name]), (tokens[name] or "")[-1:])
+        )
         return read_stack([open_raster(folder / name) for name in order], open_raster)
     if not rasters:
         with suppress(InputError):  # some formats, such as Zarr, are folders
             return read_stack([open_raster(folder.source)], open_raster)
     raise InputError(
-        f"{folder.source} is not a product: it has no MTD_MSIL*.xml (Sentinel-2) or *_MTL.txt "
-        f"(Landsat). Name the files to stack, or use `bayesmap run` for many scenes."
+        f"{folder.source} is not a product: it has no MTD_MSIL*.xml (Sentinel-2), *_MTL.txt "
+        "(Landsat) or HLS bands. Name the files to stack, or use `bayesmap run` for many scenes."
     )
-
-
-def _band_order(token: str) -> tuple[int, str]:
-    return int(re.sub(r"\D", "", token) or 0), token[-1:]
 
 
 def scene_name(source: Any) -> str:

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
-from bayesmap.errors import InputError, WorkError
+from bayesmap.errors import InputError
 from bayesmap.storage import vsi
-from bayesmap.storage.gdal import cause, forget, gdal_settings, remote_failure, with_retries
+from bayesmap.storage.gdal import through_gdal
 from bayesmap.storage.inputs import record_input
 from bayesmap.storage.location import Location
 from bayesmap.storage.tars import list_tar
 
-Result = TypeVar("Result")
 METADATA_BYTES = 16 << 20
 ARCHIVES = {".zip": "/vsizip/", ".tar": "/vsitar/", ".tar.gz": "/vsitar/", ".tgz": "/vsitar/"}
 
 
 @dataclass(frozen=True)
 class Folder:
-    """A folder, an archive or an S3 prefix, and the relative names of all the files in it."""
+    """A folder, an archive or a prefix in a bucket, and the relative names of its files."""
 
     source: Location
     root: str
@@ -44,11 +41,12 @@ class Folder:
                 raise InputError(f"There is no file {source}. Check the name.")
             record_input(source)
             root = f"{ARCHIVES[ending]}{{{source.gdal}}}"
-        elif path.lower().startswith("s3://") and (path.endswith("/") or source.ends_with(".safe")):
-            root = source.gdal.rstrip("/")
-        else:
+            return cls._of(source, root, through_gdal(source, lambda: _list(source, root)))
+        if not (source.is_in_bucket and (path.endswith("/") or source.ends_with(".safe"))):
             return None
-        return cls._of(source, root, through_gdal(source, lambda: _list(source, root)))
+        if not (names := list_remote(source)):
+            raise InputError(f"There is nothing under {source}. Check the address.")
+        return cls._of(source, source.gdal.rstrip("/"), names)
 
     @classmethod
     def _of(cls, source: Location, root: str, names: list[str]) -> Folder:
@@ -61,23 +59,28 @@ class Folder:
 
 
 def list_remote(prefix: Location) -> list[str]:
-    """The relative names of the objects under an S3 prefix, which may have none yet."""
+    """The relative names of the objects under a prefix in a bucket, which may have none yet."""
     root = prefix.gdal.rstrip("/")
 
     def listing() -> list[str]:
-        if names := vsi.list_files(root):
-            return names
-        # GDAL gives no names for a failure too. S3 says that a key is absent only to those who
-        # may list its bucket.
+        names: list[str] = []
         try:
-            vsi.headers(f"{root}/.absent")
-        except OSError as error:
-            if not re.search(r"key does not exist|NoSuchKey|ObjectNotFound", str(error)):
-                raise
-        vsi.forget(root)
-        return vsi.list_files(root)
+            names = vsi.list_bucket(root)
+            return names
+        finally:
+            if not names:
+                _check_bucket(root)
 
-    return through_gdal(prefix, listing)
+    return through_gdal(Location(f"{prefix.path.rstrip('/')}/"), listing)
+
+
+def _check_bucket(root: str) -> None:
+    """GDAL gives no reason for a listing that is refused, but does for a key."""
+    try:
+        vsi.headers(f"{root}/.absent")
+    except vsi.RequestError as error:
+        if error.status != 404 or re.search(r"(?i)bucket|container", str(error)):
+            raise
 
 
 def _list(source: Location, root: str) -> list[str]:
@@ -93,7 +96,7 @@ def read_metadata(file: Location) -> bytes:
     """The content of a small file."""
     record_input(file)
     if file.is_remote or file.path.startswith("/vsi"):
-        return through_gdal(file, lambda: vsi.read_bytes(file.gdal, METADATA_BYTES))
+        return through_gdal(file, lambda: _read_through_gdal(file.gdal))
     try:
         if Path(file.path).stat().st_size > METADATA_BYTES:
             raise InputError(f"{file} is over {METADATA_BYTES >> 20} MiB, too large for metadata.")
@@ -102,17 +105,9 @@ def read_metadata(file: Location) -> bytes:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
 
 
-def through_gdal(location: Location, action: Callable[[], Result]) -> Result:
-    """Make a call in `vsi` with our settings, retries and errors."""
-
-    def attempt() -> Result:
-        try:
-            with gdal_settings(location):
-                return action()
-        except OSError as error:
-            if location.is_remote:
-                raise remote_failure(location, cause(error, location)) from None
-            raise WorkError(f"Cannot read {location}: {cause(error, location)}.") from None
-
-    forget(location)
-    return with_retries(location, attempt)
+def _read_through_gdal(path: str) -> bytes:
+    content = vsi.read_bytes(path, METADATA_BYTES)
+    if content or not path.startswith("/vsicurl/"):
+        return content
+    # An API that sends its answer in chunks gives no length, which GDAL takes for 0.
+    return vsi.read_stream(path, METADATA_BYTES)

@@ -8,7 +8,8 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -16,13 +17,21 @@ from urllib.parse import urlsplit
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.env import get_gdal_config, getenv, hasenv, set_gdal_config
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.session import DummySession
 
 from bayesmap.errors import BayesmapError, InputError, WorkError, redact
 from bayesmap.silence import ignoring
 from bayesmap.storage import vsi
 from bayesmap.storage.location import Location
+from bayesmap.storage.servers import (
+    SELF_CONTAINED,
+    is_lasting,
+    present_sidecars,
+    present_status,
+    refusal,
+    remote_failure,
+)
 
 Result = TypeVar("Result")
 GDAL_ERRORS = (RasterioError, CPLE_BaseError, OSError)
@@ -36,11 +45,7 @@ _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "YES",  # as does libjpeg
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # a file that it would leave beside a .tar.gz
 }
-_SELF_CONTAINED = re.compile(r"^[^?{]*\.(?:tiff?|jp2)$", re.IGNORECASE)
-_REFUSED = re.compile(
-    r"response code: 40[0134]|HTTP 40[0134]|does not exist|No such file|AccessDenied|Access Denied"
-    r"|not recognized as|credentials|AWS_SECRET_ACCESS_KEY|Range downloading not supported"
-)
+_REFUSED = re.compile(r"does not exist|No such file|Permission denied|header file")
 _remote = threading.local()
 """The URL that the thread last used, to keep its secrets out of GDAL's log."""
 
@@ -66,14 +71,14 @@ def _remote_settings(path: str) -> dict[str, str]:
     settings = {
         # Sidecars are asked for by name: a listing may be huge, or forbidden.
         "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
-        # GDAL's own retries cover what we never hear of: a busy server passing for no sidecar.
+        # GDAL's own retries repeat one request, where ours start again with the whole file.
         "GDAL_HTTP_MAX_RETRY": "2",
         "GDAL_HTTP_RETRY_DELAY": str(RETRY_DELAYS[0]),
         "GDAL_HTTP_CONNECTTIMEOUT": "20",
         "GDAL_HTTP_LOW_SPEED_TIME": "30",
         "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
     }
-    if _SELF_CONTAINED.search(path):  # else GDAL asks for some forty sidecars, one by one
+    if SELF_CONTAINED.search(path):  # else GDAL asks for some forty sidecars, one by one
         settings["CPL_VSIL_CURL_ALLOWED_EXTENSIONS"] = (
             ".tif,.tiff,.jp2,.msk,.aux.xml,.tfw,.j2w,.rpb"
         )
@@ -108,20 +113,29 @@ def _scrub_log(record: logging.LogRecord) -> bool:
 
 def with_retries(location: Location, action: Callable[[], Result]) -> Result:
     """Run an action on a file. If the file is remote, retry after each `WorkError`."""
-    if location.is_remote:
-        for delay in RETRY_DELAYS:
-            try:
-                return action()
-            except WorkError:
-                time.sleep(delay)
-                forget(location)
-    return action()
+    if not location.is_remote:
+        return action()
+    for delay in RETRY_DELAYS:
+        try:
+            return action()
+        except WorkError:
+            time.sleep(delay)
+            forget(location)
+    try:
+        return action()
+    except WorkError:
+        with gdal_settings(location):  # GDAL does not say why a range was refused
+            status = present_status(location)
+        if status and is_lasting(status):
+            raise refusal(location, status) from None
+        raise
 
 
 def forget(location: Location) -> None:
-    """Clear GDAL's cache of a remote file, which would last for the life of the process."""
+    """Clear GDAL's cache of a remote file and its sidecars, which lasts as long as the process."""
     if location.is_remote:
-        vsi.forget(location.gdal)
+        with gdal_settings(location):
+            vsi.forget(re.sub(r"\.\w+$", ".", location.container.gdal))
 
 
 def open_dataset(location: Location) -> Any:
@@ -132,11 +146,31 @@ def open_dataset(location: Location) -> Any:
 
 def open_once(location: Location) -> Any:
     """`open_dataset` without the retries."""
+    with gdal_settings(location), ignoring(NotGeoreferencedWarning):
+        try:
+            return _open_remote(location) if location.is_remote else rasterio.open(location.gdal)
+        except GDAL_ERRORS as error:
+            raise _open_failure(location, cause(error, location)) from None
+
+
+def _open_remote(location: Location) -> Any:
+    """With every sidecar that the server has, or not at all."""
     try:
-        with gdal_settings(location), ignoring(NotGeoreferencedWarning):
-            return rasterio.open(location.gdal)
-    except GDAL_ERRORS as error:
-        raise _open_failure(location, cause(error, location)) from None
+        with ExitStack() as opened:
+            dataset = opened.enter_context(closing(rasterio.open(location.gdal)))
+            if not (sidecars := present_sidecars(location, dataset)):
+                opened.pop_all()
+                return dataset
+    except RasterioIOError:
+        # A raw file whose header did not arrive looks like no raster at all.
+        if SELF_CONTAINED.search(location.path) or present_status(location) != 200:
+            raise
+        if not (sidecars := present_sidecars(location, None)):
+            raise
+    dataset = rasterio.open(location.gdal)  # again, now that they are in GDAL's cache
+    if any(name.lower().endswith(".msk") for name in sidecars):
+        dataset.mask_flag_enums  # noqa: B018 (it opens the mask, which is otherwise left till later)
+    return dataset
 
 
 def _open_failure(location: Location, reason: str) -> BayesmapError:
@@ -149,22 +183,36 @@ def _open_failure(location: Location, reason: str) -> BayesmapError:
         is_empty = file.is_file() and not file.stat().st_size
         state = "is empty" if is_empty else "is not a raster that GDAL reads"
         return InputError(f"{location} {state}. Check the file.")
-    if "Permission denied" in reason or "header file" in reason or _REFUSED.search(reason):
+    if _REFUSED.search(reason):
         return InputError(f"Cannot open {location}: {reason}.")
     return WorkError(f"Cannot open {location}: {reason}. It may be truncated or damaged.")
 
 
-def remote_failure(location: Location, reason: str) -> BayesmapError:
-    """The error for a remote file. GDAL may call a lost connection a wrong file: ask again."""
-    refused = bool(_REFUSED.search(reason))
-    if refused and not re.search(r"40\d|Denied|credentials|AWS_|Range", reason):
+def through_gdal(location: Location, action: Callable[[], Result]) -> Result:
+    """Make a call in `vsi` with our settings, retries and errors."""
+
+    def attempt() -> Result:
         with gdal_settings(location):
-            refused = vsi.answers(location.gdal)
-    if refused:
-        return InputError(
-            f"Cannot open {location}: {reason}. Check the address and the credentials."
-        )
-    return WorkError(f"Cannot reach {location}: {reason}. Try again later.")
+            try:
+                return action()
+            except OSError as error:
+                reason = cause(error, location)
+                if location.is_remote:
+                    raise remote_failure(location, reason, getattr(error, "status", None)) from None
+                raise WorkError(f"Cannot read {location}: {reason}.") from None
+
+    forget(location)
+    return with_retries(location, attempt)
+
+
+def remote_version(file: Location) -> tuple[int | None, int | None, str | None]:
+    """The size, the time in nanoseconds and the ETag that a server now gives for a file."""
+    headers = through_gdal(file, lambda: vsi.headers(file.gdal))
+    size = headers.get("content-range", "").rpartition("/")[2] or headers.get("content-length", "")
+    modified = None
+    with suppress(ValueError):
+        modified = int(parsedate_to_datetime(headers.get("last-modified", "")).timestamp()) * 10**9
+    return int(size) if size.isdigit() else None, modified, headers.get("etag")
 
 
 class Pool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -13,8 +14,18 @@ from bayesmap.errors import InputError, redact
 
 PathLike = str | os.PathLike[str]
 
-_REMOTE = re.compile(r"(?:^|[/{\"])(?:(?:https?|s3)://|vsi(?:curl|s3|gs|az|adls)[/?])", re.I)
-_GDAL_PREFIXES = {"s3": "/vsis3/", "http": "/vsicurl/http://", "https": "/vsicurl/https://"}
+_REMOTE = re.compile(r"(?:^|[/{\"])(?:(?:https?|s3|gs|az)://|vsi(?:curl|s3|gs|az|adls)[/?])", re.I)
+_BUCKET = re.compile(r"(?:(?:s3|gs|az)://|/vsi(?:s3|gs|az)/)[^/]+", re.IGNORECASE)
+_GDAL_PREFIXES = {
+    **{scheme: f"/vsi{scheme}/" for scheme in ("s3", "gs", "az")},
+    **{scheme: f"/vsicurl/{scheme}://" for scheme in ("http", "https")},
+}
+_MEMBER = re.compile(
+    r"/vsi(?:zip|tar|7z|rar)/(?:\{(.*)\}|(.*?\.(?:zip|kmz|tar|tgz|gz|7z|rar))(?=/|$))"
+    r"|/vsigzip/(.*)|/vsisubfile/\w+,(.*)|(?:zip|tar|gzip)(?:\+file)?://([^!]*)|file://(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+"""The ways of naming something within a file. The one group that matches is that file."""
 _SUBDATASET = re.compile(r'([\w:]+):"(.+)":(.*)', re.DOTALL)
 _UNQUOTED_SUBDATASET = re.compile(r'(NETCDF|HDF5):([^":]+):(.*)', re.IGNORECASE)
 """What is left of NETCDF:"scene.nc":red once a shell has taken the quotes."""
@@ -34,6 +45,8 @@ class Location:
     """The band or layer of FILE:PART, or the variable of a subdataset."""
     driver: str | None = None
     """GDAL's prefix for a subdataset, as in NETCDF:"scene.nc":red."""
+    place: Callable[[Any], Any] | None = None
+    """Turns the file's own grid into the one that a catalogue declares for it."""
 
     @classmethod
     def parse(cls, given: PathLike, with_part: bool = False) -> Location:
@@ -71,6 +84,18 @@ class Location:
         """The whole file that holds the part."""
         return Location(self.path)
 
+    @property
+    def container(self) -> Location:
+        """The file on a disk or a server that holds this one: itself, or its archive."""
+        member = _MEMBER.match(self.path)
+        inner = member and next(filter(None, member.groups()), None)
+        return Location(inner).container if inner else self.file
+
+    @property
+    def is_in_bucket(self) -> bool:
+        """Whether it is in object storage, which can be listed as a web server cannot."""
+        return bool(_BUCKET.match(self.path))
+
     @cached_property
     def is_remote(self) -> bool:
         return bool(_REMOTE.search(self.path))
@@ -80,12 +105,12 @@ class Location:
         """Whether the operating system can open it: it is not on a server or in an archive."""
         return not (self.is_remote or self.path.startswith("/vsi") or "://" in self.path)
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The last part of the path, without any query."""
         if self.is_remote:
             return self.path.partition("?")[0].rstrip("/").rpartition("/")[2]
-        return Path(os.path.abspath(self.path)).name  # noqa: PTH100 (a link keeps its own name)
+        return os.path.basename(os.path.abspath(self.path))  # noqa: PTH100, PTH119 (a link keeps its name)
 
     @property
     def stem(self) -> str:

@@ -20,13 +20,19 @@ from pathlib import Path
 from types import TracebackType
 
 from bayesmap.errors import InputError, WorkError
-from bayesmap.storage.inputs import recorded_inputs
+from bayesmap.storage.inputs import check_unchanged, is_input
 from bayesmap.storage.location import PathLike
+from bayesmap.storage.sidecars import left_by
 
 _PREFIX = ".bayesmap-draft-"
 _DRAFT_FOLDER = re.compile(re.escape(_PREFIX) + r"[0-9a-f]{16}[/\\]")
-_DERIVED = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
-"""What GDAL reads beside a raster. Those of a replaced file would show its old pixels or names."""
+_ENDINGS = {
+    "map": ("a GeoTIFF", ".tif", ".tiff"),
+    "preview": ("a PNG", ".png"),
+    "model": ("YAML", ".yaml", ".yml"),
+    "report": ("HTML", ".html", ".htm"),
+    "table": ("CSV", ".csv"),
+}
 _publishing_lock = threading.RLock()
 _open_drafts: set[Path] = set()
 _LOCK_FILE = ".lock"
@@ -101,6 +107,7 @@ class Publication:
     ) -> None:
         try:
             if error is None:
+                check_unchanged()
                 self._commit()
             elif isinstance(error, OSError) and self._first:
                 raise error
@@ -113,15 +120,17 @@ class Publication:
                     lock.remove()
 
     def _commit(self) -> None:
-        drafts = self.drafted()
+        if not (drafts := self.drafted()):
+            return
         for destination, draft in drafts.items():
             # Sidecars go with their file, but a named output may have appeared since its draft.
             overwrite = self._overwrite or destination not in self._drafts
             check_destination(destination, overwrite)
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-        derived = (Path(f"{path}{suffix}") for path in drafts for suffix in _DERIVED)
-        stale = [path for path in derived if path not in drafts and os.path.lexists(path)]
+        # They would show the new file with the old one's pixels, names or place.
+        earlier = dict.fromkeys(Path(each) for path in self._drafts for each in left_by(str(path)))
+        stale = [path for path in earlier if path not in drafts]
         with _publishing_lock, contextlib.ExitStack() as undo:
             for path in stale:
                 check_destination(path, True)
@@ -150,22 +159,29 @@ def publish_text(path: PathLike, text: str, overwrite: bool = True) -> None:
         publication.draft(path).write_text(text, encoding="utf-8", newline="")
 
 
-def check_destination(path: PathLike, overwrite: bool) -> None:
+def check_ending(path: PathLike, kind: str, key: tuple[str, ...] = ()) -> None:
+    """Refuse a name that promises another format than this kind of output has."""
+    form, *endings = _ENDINGS[kind]
+    if not os.fspath(path).lower().endswith(tuple(endings)):
+        raise InputError(f"A {kind} is {form}, so {path} should end in {endings[0]}.", key)
+
+
+def check_destination(path: PathLike, overwrite: bool, kind: str | None = None) -> None:
     """Refuse an output that must not be written. Call it early, to refuse before long work."""
     name = os.fspath(path)
     if "://" in name or name.startswith("/vsi"):
         raise InputError(f"Cannot write {name}. Outputs go to a local or shared file system.")
     if not name or name.endswith(("/", os.sep)) or "\0" in name:
         raise InputError(f"'{name}' is not a file name. Give one, such as maps/map.tif.")
-    # Unlike Path's, these functions never raise, even for a name that is too long.
-    if not os.path.exists(name):  # noqa: PTH110
-        return
-    if not Path(name).is_file():
+    # Unlike Path's, this function never raises, even for a name that is too long.
+    exists = os.path.exists(name)  # noqa: PTH110
+    if exists and not Path(name).is_file():
         raise InputError(f"{name} is a folder or a device. Give the name of a file.")
-    inputs = recorded_inputs()
-    if any(os.path.exists(each) and Path(name).samefile(each) for each in inputs):  # noqa: PTH110
+    if exists and is_input(name):
         raise InputError(f"{name} is one of the inputs. Give the output another name.")
-    if not overwrite:
+    if kind:
+        check_ending(name, kind)
+    if exists and not overwrite:
         raise InputError(f"{name} exists. Use --overwrite to replace it.")
 
 

@@ -48,18 +48,39 @@ def connect(scheduler: str | distributed.Client) -> Iterator[distributed.Client]
 
 
 def _new_client(address: str) -> distributed.Client:
+    # A client that fails to start stays half open, and its finaliser can block the next one.
+    is_secure = address.startswith(("tls://", "wss://"))
     try:
-        # A client given a bad address stays half open, and its finaliser can block the next one.
         distributed.comm.get_address_host_port(address)
+    except (ValueError, TypeError) as error:
+        form = f"{'tls' if is_secure else 'tcp'}://HOST:PORT"
+        raise InputError(
+            f"'{address}' is not a scheduler's address ({error}). Give {form}."
+        ) from None
+    if is_secure:
+        _check_certificates(address)
+    try:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
-        raise InputError(
-            f"'{address}' is not a scheduler's address ({error}). Give tcp://HOST:PORT."
-        ) from None
+        raise InputError(f"Cannot connect to {address} ({error}). Check Dask's settings.") from None
     except (OSError, RuntimeError) as error:
+        doubt = "it is running and accepts these certificates" if is_secure else "it is running"
         raise WorkError(
-            f"Cannot reach the scheduler at {address} ({error}). Check that it is running."
+            f"Cannot reach the scheduler at {address} ({error}). Check that {doubt}."
         ) from None
+
+
+def _check_certificates(address: str) -> None:
+    try:
+        if distributed.Security().get_connection_args("client")["ssl_context"]:
+            return
+        state = "none is set"
+    except (OSError, ValueError) as error:
+        state = f"they cannot be loaded ({error})"
+    raise InputError(
+        f"{address} needs TLS certificates, and {state}. Set ca-file, client.cert and client.key "
+        "under distributed.comm.tls in Dask's configuration."
+    )
 
 
 def count_threads(client: distributed.Client) -> int:

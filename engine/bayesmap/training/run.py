@@ -19,6 +19,7 @@ from bayesmap.model.packed import Decider
 from bayesmap.options import RunOptions, SceneOptions, TrainingOptions
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import SceneSource
+from bayesmap.storage.inputs import protects_inputs
 from bayesmap.theory.decision import Decision
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.tiling.threads import thread_count
@@ -49,6 +50,7 @@ def train(
 
 
 @takes_options(TrainingOptions, SceneOptions, RunOptions)
+@protects_inputs
 def fit_model(
     scene: SceneSource | Sequence[SceneSource] | None = None,
     training: Any = None,

@@ -163,7 +163,7 @@ def test_stac_items_as_catalogues_write_them(tmp_path, fields):
     [("B04.tif", True, 0), ("B04.tif", False, -0.1), ("B04.jp2", True, -0.1)],
 )
 def test_an_offset_that_earth_search_has_removed(tmp_path, href, is_applied, offset):
-    write_raster(tmp_path / href, noise((2, 2)))
+    write_raster(tmp_path / href, noise((2, 2), low=1000, high=3000))
     fields = {"eo:bands": [{"name": "red"}], "raster:bands": [{"scale": 1e-4, "offset": -0.1}]}
     flag = {"earthsearch:boa_offset_applied": is_applied}
     (band,) = read_all(write_item(tmp_path, {"red": {"href": href, **fields}}, **flag)).bands

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from xml.etree.ElementTree import ParseError
 
 from bayesmap.errors import BayesmapError, InputError
 from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand
+from bayesmap.sensors import name_key
 from bayesmap.storage.location import Location
 
 LAND_COLOURS = {
@@ -34,6 +37,12 @@ def product_manifest(
     return Manifest(tuple(bands), tuple(land or range(len(bands))), clouds, True, tuple(notes))
 
 
+def band_order(name: str | None) -> float:
+    """A key that sorts by band number, with B8A after B8, and leaves other names last."""
+    number = re.fullmatch(r"b(\d+)(a?)", name_key(name))
+    return int(number[1]) + (0.5 if number[2] else 0) if number else math.inf
+
+
 @contextmanager
 def parsing(path: Location | str) -> Iterator[None]:
     """Report metadata that does not have the expected form."""
@@ -42,7 +51,7 @@ def parsing(path: Location | str) -> Iterator[None]:
     except BayesmapError:
         raise
     except KeyError as error:
-        raise InputError(f"{path} lacks {error}. Download it again.") from None
+        raise InputError(f"{path} lacks {error}. Check that it is whole and unedited.") from None
     except (
         ParseError,
         ValueError,

@@ -33,7 +33,7 @@ from bayesmap.storage.gdal import (
     open_once,
     with_retries,
 )
-from bayesmap.storage.inputs import record_input
+from bayesmap.storage.inputs import record_input, watch_input
 from bayesmap.storage.location import Location
 from bayesmap.tiling.windows import blocks_under, spread_cells, within
 
@@ -79,6 +79,7 @@ class FileRaster(Raster):
         self._finalizer = weakref.finalize(self, _release, self._pool, self._direct)
 
     def _new_pool(self) -> Pool:
+        watch_input(self.location)
         return Pool(partial(open_once, self.location))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,6 +99,8 @@ class FileRaster(Raster):
         listed = {} if self.count else dataset.tags(ns="SUBDATASETS")
         self.subdatasets = [name for key, name in listed.items() if key.endswith("_NAME")]
         self.grid = Grid.from_dataset(dataset)
+        if self.location.place:
+            self.grid = self.location.place(self.grid)
         self.tags = dataset.tags()
         self.files: tuple[str, ...] = () if self.location.is_remote else tuple(dataset.files)
         for file in (self.location.path, *self.files):

@@ -1,0 +1,3 @@
+train: {scene: a.tif, training: labels.tif}
+scenes: a.tif
+output: maps/{name}.tif
