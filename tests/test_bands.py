@@ -30,6 +30,10 @@ PHOTOGRAPH = (Band("red"), Band("green"), Band("blue"))
         ("Band1 Band2", "Band2 Band1", (0, 1)),
         ("may june", "july august", (0, 1)),
         ("red green", "B3 B2", (0, 1)),
+        ("red_2020 nir_2020", "NIR_2021 Red_2021", (1, 0)),
+        ("ndvi_2020 slope", "ndvi_2021 slope", (0, 1)),
+        ("Sigma0_VV Sigma0_VH", "VH_db VV_db", (1, 0)),
+        ("B04 B08 B04 B08", "B08 B04 B08 B04", (1, 0, 3, 2)),
         ("blue green red", PHOTOGRAPH, (2, 1, 0)),
         ("nir swir16 swir22", PHOTOGRAPH, (0, 1, 2)),
         (bands("B3 B4", "LT05_L2SP"), bands("B3 B4 B5", "LC08_L2SP"), (1, 2)),
@@ -43,6 +47,9 @@ def test_bands_match_by_colour_or_name_and_else_by_position(model, scene, positi
 @pytest.mark.parametrize(
     ("model", "scene"),
     [
+        ("red_2020 nir_2020", "blue_2021 nir_2021"),
+        ("Sigma0_VV Sigma0_VH", "HH_db HV_db"),
+        ("B04 B08 B04 B08", "B04 B08"),
         ("- - -", "- -"),
         ("- -", "- - -"),
         ("B02 B03 B04", "B02 B03 B05"),

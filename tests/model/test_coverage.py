@@ -36,7 +36,7 @@ def test_coverage_is_the_share_inside_some_ellipsoid(tmp_path):
 )
 def test_a_misfit_is_refused_before_writing_with_its_likely_cause(tmp_path, pixels, cause):
     scene = write_raster(tmp_path / "s.tif", pixels)
-    with pytest.raises(MisfitError, match=f"99.0% of its training scene.*{cause}.*--allow-misfit"):
+    with pytest.raises(MisfitError, match=f"99.0% in its training scene.*{cause}.*--allow-misfit"):
         classify(scene, MODEL, tmp_path / "out" / "map.tif")
     assert not (tmp_path / "out").exists()
     assert cause in classify(scene, MODEL, allow_misfit=True).notes[-1]
@@ -45,7 +45,7 @@ def test_a_misfit_is_refused_before_writing_with_its_likely_cause(tmp_path, pixe
 def test_swapped_red_and_blue_are_recognised(tmp_path):
     model = Model(replace(MODEL.spec, classes=MODEL.classes[1:2]))
     scene = write_raster(tmp_path / "s.tif", drawn_pixels(shares=(0, 1, 0))[::-1])
-    with pytest.raises(MisfitError, match="Red and blue"):
+    with pytest.raises(MisfitError, match="--bands 3,2,1"):
         classify(scene, model)
 
 

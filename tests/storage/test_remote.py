@@ -36,7 +36,8 @@ def server(tmp_path, monkeypatch):
 
 def test_a_clip_fetches_a_small_part_in_few_requests(server):
     box = (500_000, 3_999_000, 501_000, 4_000_000)
-    assert (read_all(f"{server.url}/scene.tif", clip=box).pixels == PIXELS[:, :100, :100]).all()
+    scene = read_all(f"{server.url}/scene.tif", clip=box, nodata=0)
+    assert (scene.pixels == PIXELS[:, :100, :100]).all()
     size = (server.folder / "scene.tif").stat().st_size
     assert sum(sent for *_, sent in server.requests) < size / 10
     assert len(server.requests) < 16
@@ -93,7 +94,7 @@ def test_credentials_are_used_and_never_shown(server, rule, caplog, capfd):
     url = f"{server.url}/scene.tif"
     url = url.replace("//", f"//{secret}@") if rule == "password" else f"{url}?{secret}"
     server.behave(**{rule: secret})
-    with open_scene(url) as scene:
+    with open_scene(url, SceneOptions(nodata=0)) as scene:
         assert (scene.read(Window(0, 0, 9, 9)).pixels == PIXELS[:, :9, :9]).all()
         shown = [scene.name, scene.notes, scene.bands, repr(scene), stamps_of(url)]
         server.behave(drop_every=1)

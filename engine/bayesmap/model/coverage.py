@@ -101,7 +101,8 @@ def _remedies(
         trained = {(band.scale, band.offset) for band in spec.inputs.used_bands}
         for scale, offset in (*trained, *_USUAL_UNITS) if len(trained) == 1 else _USUAL_UNITS:
             bands = (Band(scale=scale, offset=offset),) * count
-            if UnitsCheck.of(spec, bands, (None,) * count).size_if_off(list(sample)) is not None:
+            scaled = UnitsCheck.of(spec, (Band(scale=scale),) * count, (None,) * count)
+            if scaled.size_if_off(list(sample)) is not None:
                 continue
             rescaled = Decider(spec, bands)
             advice = f"The units probably differ: with --scale {scale:g} --offset {offset:g}"

@@ -77,6 +77,10 @@ class ModelSpec:
     calibration: Calibration = field(default_factory=Calibration)
     coverage: float | None = None
     """The share of the training scene inside some class's 99.99% ellipsoid."""
+    likelihood: float | None = None
+    """The training scene's mean log-likelihood, as the fit check measures it."""
+    held_out_error: float | None = None
+    """The share of labelled pixels that cross-validation got wrong."""
 
     def __post_init__(self) -> None:
         _check_statistics(self)

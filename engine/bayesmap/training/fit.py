@@ -106,7 +106,12 @@ def _fit(
     )
     calibration = tuning.calibration if tuning else Calibration()
     spec = ModelSpec(
-        classes, _narrowed(inputs, reduced), Decision(), reduced.projection, calibration
+        classes,
+        _narrowed(inputs, reduced),
+        Decision(),
+        reduced.projection,
+        calibration,
+        held_out_error=1 - tuning.accuracy if tuning else None,
     )
     notes += _outcome_notes(spec, options, asked.features)
     return Fit(spec, tuple(notes), Recipe(shape, max(map(len, parts)), asked.features), tuning)

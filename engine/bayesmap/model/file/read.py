@@ -65,6 +65,8 @@ def read_model(document: Document) -> ModelSpec:
             projection,
             Calibration(**content.get("calibration", {})),
             content.get("coverage"),
+            content.get("likelihood"),
+            content.get("held_out_error"),
         )
     if solved := decision.get("solved"):
         weights = tuple(-math.inf if each is None else each for each in solved["log_weights"])

@@ -13,7 +13,7 @@ from bayesmap.storage.folders import Folder
 GRANULE = re.compile(r"HLS\.([LS]30)\.T\w{5}\.\d{7}(?:T\d{6})?\.v\d+\.\d+", re.IGNORECASE)
 IMAGE = re.compile(rf"({GRANULE.pattern})\.(B\d\d|B8A|Fmask)(?:\.\w+)?\.tiff?$", re.IGNORECASE)
 """Its groups are the granule, L30 or S30, and the band."""
-FILL = -9999
+FILL, _SATURATED = -9999, 12000
 # S30's B8A is the band that is adjusted to Landsat's near infrared. Its broad B08 has no match.
 _COLOURS = {
     "L30": {key: colour for key, colour in LANDSAT_OLI.items() if colour != "pan"},
@@ -30,7 +30,7 @@ def read_hls(folder: Folder, granule: str) -> Manifest:
     }
     clouds = quality_flags("Fmask", images.pop("FMASK")) if "FMASK" in images else None
     bands = [
-        StoredBand(hls_band(granule, name), images[name], nodata=FILL)
+        StoredBand(hls_band(granule, name), images[name], nodata=FILL, saturated=_SATURATED)
         for name in sorted(images, key=band_order)
     ]
     return product_manifest(folder.source, bands, clouds, _COLOURS[granule[4:7].upper()].values())

@@ -78,7 +78,7 @@ class Mission:
         colour, baseline = band.colour, self.properties.get("s2:processing_baseline")
         if band.is_scaled:
             return band.scale, band.offset
-        if colour and self.colours is SENTINEL_2 and baseline:
+        if colour and self.colours == SENTINEL_2 and baseline:
             return 1 / 10000, -0.1 if float(baseline) >= 4 else 0.0
         if colour and re.match(r"L[COTE]0\d_L2S[PR]_", self.id):
             return (0.00341802, 149.0) if colour.startswith("lwir") else (2.75e-05, -0.2)
