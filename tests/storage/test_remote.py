@@ -94,7 +94,7 @@ def test_credentials_are_used_and_never_shown(server, rule, caplog, capfd):
     url = f"{server.url}/scene.tif"
     url = url.replace("//", f"//{secret}@") if rule == "password" else f"{url}?{secret}"
     server.behave(**{rule: secret})
-    with open_scene(url, SceneOptions(nodata=0)) as scene:
+    with open_scene(url, SceneOptions(nodata=0, bands="1-3")) as scene:
         assert (scene.read(Window(0, 0, 9, 9)).pixels == PIXELS[:, :9, :9]).all()
         shown = [scene.name, scene.notes, scene.bands, repr(scene), stamps_of(url)]
         server.behave(drop_every=1)
