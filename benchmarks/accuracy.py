@@ -1,157 +1,62 @@
-"""Compare `--tune` and `--smooth` with a random forest and GRASS i.smap on four public data sets.
+"""Compare the default model with a random forest, on labelled sets with held-out places.
 
-    python benchmarks/accuracy.py DATA [--only NAME]...
+    python benchmarks/accuracy.py SETS.py [--only NAME]...
 
-DATA holds the folders statlog, indian_pines, chiapas and slovenia (docs/tuning.md says where they
-come from). Every method runs with one setting for all sets, and sees only the training labels.
-Everything runs on one thread. The tables are printed as Markdown.
+SETS.py lists the sets' names in COMPLETE. Its `load(name)` gives pixels (samples, bands), labels,
+groups, and a list of (training, test) indices. All runs on one thread, with default settings.
 """
 
 from __future__ import annotations
 
 import argparse
-import shutil
-import subprocess
-import tempfile
+import runpy
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import pyogrio
-import rasterio
-from rasterio.errors import NotGeoreferencedWarning
-from scipy.ndimage import gaussian_filter
+import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
 import bayesmap
-from bayesmap.grid import Grid
-from bayesmap.labels.areas import open_areas
 from bayesmap.training.tuning.calibration import calibration_error
 
-SIGMA = 1.5
-TIMED_PIXELS = 200_000
-ACCURACIES = ("default", "tuned", "forest", "tuned, smoothed", "forest, smoothed", "i.smap")
-COSTS = ("ECE", "ECE, smoothed", "forest's ECE", "× forest's speed", "tuning, s")
+TIMED_PIXELS = 100_000
 
 
-@dataclass(frozen=True)
-class Split:
-    """Pixels (bands, ...), and class ids that are 0 outside the training or the test set."""
-
-    name: str
-    pixels: np.ndarray
-    training_ids: np.ndarray
-    test_ids: np.ndarray
-    scene: Path | None
-    training: Path
-    field: str | None = None
-
-
-def statlog(data: Path, _work: Path) -> Split:
-    """The published split."""
-    files = [data / "statlog" / name for name in ("train.csv", "test.csv")]
-    train, test = (np.loadtxt(file, np.uint8, delimiter=",", skiprows=1) for file in files)
-    rows = np.vstack([train, test])
-    ids, trains = rows[:, -1], np.arange(len(rows)) < len(train)
-    return Split("Statlog", rows[:, :-1].T, ids * trains, ids * ~trains, None, files[0])
-
-
-def indian_pines(data: Path, work: Path) -> Split:
-    """Every tenth label trains."""
-    folder = data / "indian_pines"
-    ids = read(folder / "indian_pines_gt.tif")[0]
-    trains = np.zeros(ids.shape, bool)
-    trains.flat[np.flatnonzero(ids)[::10]] = True
-    return raster_split("Indian Pines", folder / "indian_pines.tif", ids, trains, work)
-
-
-def slovenia(data: Path, work: Path) -> Split:
-    """Alternate 20-pixel squares train."""
-    ids = read(data / "slovenia" / "lulc.tif")[0]
-    trains = (np.indices(ids.shape) // 20).sum(axis=0) % 2 == 0
-    return raster_split("Slovenia", data / "slovenia" / "scene4.tif", ids, trains, work)
-
-
-def chiapas(data: Path, work: Path) -> Split:
-    """Every other polygon of each class trains."""
-    scene = data / "chiapas" / "LE70220491999322EDC01_stack.gtif"
-    polygons, training = data / "chiapas" / "training_data.shp", work / "polygons.gpkg"
-    with rasterio.open(scene) as dataset:
-        grid = Grid.from_dataset(dataset)
-    with open_areas(polygons, grid, "class") as areas:
-        cover = areas.cover(grid.window)
-    meta, _, shapes, (_, names) = pyogrio.raw.read(polygons)
-    trains = np.array([np.sum(names[:at] == name) % 2 == 0 for at, name in enumerate(names)])
-    columns = [names[trains]], ["class"]
-    pyogrio.raw.write(training, shapes[trains], *columns, crs=meta["crs"], geometry_type="Polygon")
-    ids = np.zeros((2, *grid.shape), np.uint8)
-    ids[np.where(trains[cover.features], 0, 1), cover.rows, cover.columns] = cover.codes + 1
-    return Split("Chiapas", read(scene), *ids, scene, training, "class")
-
-
-def raster_split(name: str, scene: Path, ids: np.ndarray, trains: np.ndarray, work: Path) -> Split:
-    with rasterio.open(scene) as dataset:
-        write(work / "labels.tif", (ids * trains)[None], Grid.from_dataset(dataset))
-    return Split(name, read(scene), ids * trains, ids * ~trains, scene, work / "labels.tif")
-
-
-def read(path: Path) -> np.ndarray:
-    with rasterio.open(path) as dataset:
-        return dataset.read()
-
-
-def write(path: Path, values: np.ndarray, grid: Grid) -> None:
-    with rasterio.open(path, "w", count=len(values), dtype=values.dtype, **grid.profile) as dataset:
-        dataset.write(values)
-
-
-def measure(split: Split, work: Path) -> dict[str, float]:
-    tested, known = split.test_ids > 0, split.training_ids > 0
-
-    def accuracy(labels: np.ndarray) -> float:
-        return float(np.mean(labels[tested] == split.test_ids[tested]))
-
-    def ece(labels: np.ndarray, confidence: np.ndarray) -> float:
-        return calibration_error(confidence[tested], labels[tested] == split.test_ids[tested])
-
-    settings = {"training": split.training, "field": split.field, "threads": 1, "quiet": True}
-    default = bayesmap.train(split.scene, **settings)
-    started = time.process_time()
-    tuned = bayesmap.train(split.scene, tune=True, **settings)
-    figures = {"tuning, s": time.process_time() - started}
-    print(f"{split.name}: {next(note for note in tuned.notes if note.startswith('Tuning'))}")
-
-    forest = RandomForestClassifier(100, random_state=0)
-    forest.fit(split.pixels[:, known].T, split.training_ids[known])
-    samples = split.pixels.reshape(len(split.pixels), -1).T
-    votes = forest.predict_proba(samples).T.reshape(-1, *tested.shape)
-    labels, voted = tuned.predict(split.pixels), forest.classes_[votes.argmax(axis=0)]
-    many = np.resize(samples, (TIMED_PIXELS, samples.shape[1]))
-    bands_first = np.ascontiguousarray(many.T)
-    figures |= {
-        "default": accuracy(default.predict(split.pixels)),
-        "tuned": accuracy(labels),
-        "forest": accuracy(voted),
-        "ECE": ece(labels, tuned.posteriors(split.pixels).max(axis=0)),
-        "forest's ECE": ece(voted, votes.max(axis=0)),
-        "× forest's speed": seconds(forest.predict, many) / seconds(tuned.predict, bands_first),
+def measure(
+    pixels: np.ndarray, labels: np.ndarray, groups: np.ndarray, splits: Sequence[tuple]
+) -> dict[str, float]:
+    """Accuracy and F1 are means over the splits. The calibration error pools their test pixels."""
+    figures, confidences, rights, longest = [], [], [], 0.0
+    for trains, tests in splits:
+        table = pd.DataFrame(pixels[trains]).add_prefix("value")
+        table["class"], table["group"] = labels[trains], groups[trains]
+        started = time.process_time()
+        model = bayesmap.train(training=table, quiet=True)
+        longest = max(longest, time.process_time() - started)
+        textbook = bayesmap.train(training=table, tune=False, quiet=True)
+        forest = RandomForestClassifier(100, random_state=0).fit(pixels[trains], labels[trains])
+        tested, truth = pixels[tests], labels[tests]
+        ours, theirs = model.predict(tested.T), forest.predict(tested)
+        figures.append(
+            {
+                "default": np.mean(ours == truth),
+                "forest": np.mean(theirs == truth),
+                "--no-tune": np.mean(textbook.predict(tested.T) == truth),
+                "macro-F1": f1_score(truth, ours, average="macro"),
+                "forest's F1": f1_score(truth, theirs, average="macro"),
+            }
+        )
+        confidences.append(model.posteriors(tested.T).max(axis=0))
+        rights.append(ours == truth)
+    many = np.resize(tested, (TIMED_PIXELS, tested.shape[1]))
+    return pd.DataFrame(figures).mean().to_dict() | {
+        "ECE": calibration_error(np.concatenate(confidences), np.concatenate(rights)),
+        "training, s": longest,
+        "× forest's speed": seconds(forest.predict, many) / seconds(model.predict, many.T.copy()),
     }
-    if split.scene:
-        bayesmap.classify(split.scene, tuned, work / "map.tif", smooth=SIGMA, layer="confidence")
-        labels = read(work / "map.tif")[0]
-        averaged = gaussian_filter(votes, (0, SIGMA, SIGMA), mode="constant")
-        figures |= {
-            "tuned, smoothed": accuracy(labels),
-            "ECE, smoothed": ece(labels, read(work / "map.confidence.tif")[0]),
-            "forest, smoothed": accuracy(forest.classes_[averaged.argmax(axis=0)]),
-        }
-        if shutil.which("grass"):
-            figures["i.smap"] = accuracy(smap(split, work))
-    return figures
 
 
 def seconds(predict: Callable[[np.ndarray], object], pixels: np.ndarray) -> float:
@@ -163,63 +68,29 @@ def seconds(predict: Callable[[np.ndarray], object], pixels: np.ndarray) -> floa
     return min(once() for _ in range(3))
 
 
-def smap(split: Split, work: Path) -> np.ndarray:
-    """GRASS's contextual classifier, with its default settings.
-
-    It drops a class with too few pixels for its bands, so it gets at most ten principal components.
-    They are scaled up because its signature files hold few decimals.
-    """
-    known = split.pixels[:, split.training_ids > 0].astype(np.float64)
-    variances, axes = np.linalg.eigh(np.cov(known))
-    kept = np.flatnonzero(variances > 1e-12 * variances.max())[::-1][:10]
-    features = np.tensordot((100 * axes[:, kept] / np.sqrt(variances[kept])).T, split.pixels, 1)
-    plane = Grid(*features.shape[1:], rasterio.Affine(1, 0, 0, 0, -1, features.shape[1]))
-    write(work / "features.tif", features, plane)
-    write(work / "ids.tif", split.training_ids[None], plane)
-    group = "group=scene subgroup=scene"
-    script = f"""set -e
-        r.in.gdal -o features.tif output=band; r.in.gdal -o ids.tif output=ids
-        g.region raster=ids; r.null ids setnull=0
-        for id in {" ".join(map(str, np.unique(split.training_ids)[1:]))}; do echo $id:$id; done |
-            r.category ids separator=: rules=-
-        i.group {group} input=$(seq -s, -f band.%g {len(kept)})
-        i.gensigset trainingmap=ids {group} signaturefile=classes
-        i.smap {group} signaturefile=classes output=map
-        r.out.gdal -f map output=smap.tif type=Byte nodata=255"""
-    command = ["grass", "-c", "XY", "location", "--exec", "bash", "-c", script]
-    subprocess.run(command, cwd=work, check=True, capture_output=True)
-    return read(work / "smap.tif")[0]
-
-
-def table(results: dict[str, dict[str, float]], columns: tuple[str, ...]) -> Iterator[str]:
-    def cell(figures: dict[str, float], column: str) -> str:
-        if column not in figures:
-            return ""
-        return f"{figures[column]:.0f}" if column in COSTS[3:] else f"{figures[column]:.3f}"
-
-    means = {
-        column: float(np.mean(values))
-        for column in columns
-        if (values := [each[column] for each in results.values() if column in each])
-    }
-    yield f"\n| | {' | '.join(columns)} |\n|---{'|---:' * len(columns)}|"
-    for name, figures in (results | {"mean": means}).items():
-        yield f"| {name} | {' | '.join(cell(figures, column) for column in columns)} |"
+def markdown(results: dict[str, dict[str, float]]) -> Iterator[str]:
+    table = pd.DataFrame(results).T
+    table.loc["mean"] = table.mean()
+    yield f"| | {' | '.join(table.columns)} |\n|---{'|---:' * len(table.columns)}|"
+    for name, row in table.iterrows():
+        cells = (
+            "" if np.isnan(value) else f"{value:.{1 if column.endswith((', s', 'speed')) else 3}f}"
+            for column, value in row.items()
+        )
+        yield f"| {name} | {' | '.join(cells)} |"
 
 
 def main() -> None:
-    sets = {each.__name__: each for each in (statlog, indian_pines, chiapas, slovenia)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
-    parser.add_argument("--only", action="append", choices=sets, help="run only this set")
+    parser.add_argument("sets", help="the Python file that loads the sets")
+    parser.add_argument("--only", action="append", help="run only this set")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", NotGeoreferencedWarning)
-    results = {}
-    for name in arguments.only or sets:
-        with tempfile.TemporaryDirectory() as work, threadpool_limits(1):
-            split = sets[name](arguments.data, Path(work))
-            results[split.name] = measure(split, Path(work))
-    print(*table(results, ACCURACIES), *table(results, COSTS), sep="\n")
+    sets = runpy.run_path(arguments.sets)
+    with threadpool_limits(1):
+        results = {
+            name: measure(*sets["load"](name)) for name in arguments.only or sets["COMPLETE"]
+        }
+    print(*markdown(results), sep="\n")
 
 
 if __name__ == "__main__":

@@ -305,7 +305,14 @@ class TrainingOptions(Options):
     features: Annotated[str, spelled(_as_features)] | None = option(
         "Reduce the bands to N features.", "pca:N|fisher:N|select:N"
     )
-    tune: bool = switch("Choose the settings not given by spatial cross-validation.")
+    tune: bool | None = option(
+        "Choose the settings not given by spatial cross-validation. Default: if none is given."
+    )
+
+    @property
+    def tunes(self) -> bool:
+        settings = (self.covariance, self.shrinkage, self.components, self.features)
+        return all(each is None for each in settings) if self.tune is None else self.tune
 
 
 @dataclass(frozen=True, kw_only=True)

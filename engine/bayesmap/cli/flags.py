@@ -52,6 +52,8 @@ def _flag(entry: Field[Any]) -> Callable[[Command], Command]:
     about, flag = entry.metadata, f"--{entry.name.replace('_', '-')}"
     if entry.default is False:
         return click.option(flag, is_flag=True, default=None, help=about["help"])
+    if entry.type in ("bool | None", bool | None):
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=about["help"])
 
     def read(context: click.Context, parameter: click.Parameter, given: Any) -> Any:
         if not given:

@@ -32,7 +32,8 @@ class Mixtures:
     """(components, d, d), or (1, d, d) if all share one."""
 
     @cached_property
-    def _whitenings(self) -> Floats:
+    def whitenings(self) -> Floats:
+        """The inverse of each covariance's Cholesky factor."""
         return np.linalg.inv(np.linalg.cholesky(self.covariances))
 
     @cached_property
@@ -51,14 +52,14 @@ class Mixtures:
         rows = self._rows[owner]
         means = self.means[rows]
         if len(self.covariances) == 1:
-            whitenings = self._whitenings
+            whitenings = self.whitenings
             white, centres = (
                 whitenings[0] @ (points - means[:1].T),
                 (means - means[0]) @ whitenings[0].T,
             )
             distances = _squared_distances(centres, white)
         else:
-            whitenings = self._whitenings[rows]
+            whitenings = self.whitenings[rows]
             whites = (w @ (points - m[:, None]) for w, m in zip(whitenings, means, strict=True))
             distances = np.array([np.einsum("dn,dn->n", white, white) for white in whites])
         log_peaks = np.log(whitenings.diagonal(0, 1, 2) / math.sqrt(2 * math.pi)).sum(1)

@@ -17,12 +17,20 @@ from bayesmap.theory.decision import Decision
 from bayesmap.theory.spec import Calibration, ModelSpec, Signature, check_size
 from bayesmap.training.covariance import SAMPLES_PER_BAND, CovarianceSettings
 from bayesmap.training.em import Mixtures
-from bayesmap.training.recipes import Recipe, first_unsound, single_gaussians, split_classes
+from bayesmap.training.recipes import (
+    Recipe,
+    first_unsound,
+    fit_recipe,
+    single_gaussians,
+    split_classes,
+)
 from bayesmap.training.reduction import Reduction, check_features, reduction, redundant_bands
 from bayesmap.training.statistics import Sample, TrainingSet, sample_size
 from bayesmap.training.tuning.run import Surroundings, Tuning, tune
 from bayesmap.training.tuning.shrinkage import choose_shape, weak_class
 from bayesmap.types import Floats
+
+_TUNED_POINTS = 12_000
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,12 @@ def estimate_from(
     options: TrainingOptions,
     configured: Floats | None = None,
     surroundings: Surroundings | None = None,
+    labelled_share: float | None = None,
 ) -> Fit:
-    """The evidence is of the used bands, in physical units. `configured` are a config's priors."""
+    """The evidence is of the used bands, in physical units. `configured` are a config's priors.
+
+    The last two arguments describe the training scenes, for `tune`.
+    """
     # The matrices are small, and one thread gives the same bits whatever the machine offers.
     with threadpool_limits(1, "blas"):
         pruning, notes = _pruning(evidence, inputs)
@@ -76,12 +88,15 @@ def estimate_from(
         if options.features:
             check_features(evidence, options.features)
         choices = _prior_choices(evidence, options, configured)
-        if options.tune:
-            around = surroundings and (lambda *where: surroundings(*where)[list(pruning.bands)])
-            tuning = tune(evidence, options, choices, around)
-            result = _fit(evidence, outcomes, inputs, options, choices[tuning.priors], tuning)
-        else:
-            result = _fit(evidence, outcomes, inputs, options, next(iter(choices.values())))
+        around = surroundings and (lambda *where: surroundings(*where)[list(pruning.bands)])
+        tuning = tune(evidence, options, choices, around, labelled_share) if options.tunes else None
+        if isinstance(tuning, str):
+            if options.tune:
+                remedy = "Add training areas, fix fewer settings, or train without --tune."
+                raise InputError(f"Tuning failed: {tuning}. {remedy}", ("tune",))
+            notes, tuning = [*notes, f"The model is not tuned: {tuning}."], None
+        priors = choices[tuning.priors] if tuning else next(iter(choices.values()))
+        result = _fit(evidence, outcomes, inputs, options, priors, tuning)
     return replace(result, notes=(*notes, *result.notes))
 
 
@@ -99,7 +114,11 @@ def _fit(
     shape, notes = (tuning.recipe.covariance, []) if tuning else _shape(evidence, outcomes, options)
     singles = single_gaussians(evidence, shape)
     _check_sound(evidence, singles, outcomes, shape)
-    parts = split_classes(evidence, singles, shape, asked.components or 1).components()
+    if tuning:
+        mixtures = fit_recipe(evidence.thinned_to(_TUNED_POINTS), singles, tuning.recipe, priors)
+    else:
+        mixtures = split_classes(evidence, singles, shape, asked.components or 1)
+    parts = mixtures.components()
     classes = tuple(
         Signature(each.id, each.name, parts[at], priors[at], each.color, evidence.classes[at].count)
         for at, each in enumerate(outcomes)

@@ -10,18 +10,21 @@ import numpy as np
 from bayesmap.theory.spec import MAX_COMPONENTS, MAX_COVARIANCE_VALUES
 from bayesmap.training.covariance import CovarianceSettings, is_well_conditioned
 from bayesmap.training.em import Mixtures, WeightedPoints, fit_mixtures
+from bayesmap.training.refinement import refine
 from bayesmap.training.statistics import TrainingSet, by_code
-from bayesmap.types import Integers
+from bayesmap.types import Floats, Integers
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The settings that tuning chooses: covariance, mixture size and feature reduction."""
+    """The settings that tuning chooses: covariance, mixture size, features and refinement."""
 
     covariance: CovarianceSettings
     components: int = 1
     """The largest number of Gaussians in a class."""
     features: str | None = None
+    tie: float | None = None
+    """How firmly refinement is held to the EM fit. None leaves that fit as it is."""
 
     def dimensions(self, bands: int) -> int:
         return int(self.features.partition(":")[2]) if self.features else bands
@@ -87,6 +90,16 @@ def split_classes(
     if max(sizes) == 1:
         return singles
     return fit_mixtures(clouds, sizes, singles, settings, training.spread, rounds)
+
+
+def fit_recipe(
+    training: TrainingSet, singles: Mixtures, recipe: Recipe, priors: Floats
+) -> Mixtures:
+    """From the recipe's single Gaussians. Refinement follows, so a few rounds of EM are enough."""
+    mixtures = split_classes(training, singles, recipe.covariance, recipe.components, rounds=5)
+    if recipe.tie is None:
+        return mixtures
+    return refine(mixtures, recipe.covariance.form, training.sample, priors, recipe.tie)
 
 
 def _components_by_bic(

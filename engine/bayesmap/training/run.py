@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -27,6 +28,7 @@ from bayesmap.training.fit import estimate_from
 from bayesmap.training.outline import named_inputs, outline_model
 from bayesmap.training.scenes import LabelledScene
 from bayesmap.training.sources import open_sources, pair_up
+from bayesmap.training.statistics import TrainingSet
 from bayesmap.training.summary import TrainingSummary, summarise
 from bayesmap.training.tally import Tally
 from bayesmap.types import Integers
@@ -73,12 +75,13 @@ def fit_model(
         order, outline = outline_model(tally.labels, config)
         on_scenes = [each for each in sources if isinstance(each, LabelledScene)]
         estimate = estimate_from(
-            tally.training_set(order),
+            evidence := tally.training_set(order),
             outline.choices[: len(order)],
             named_inputs(sources[0].inputs, config),
             options,
             outline.priors if config and config.has_priors else None,
             partial(_surroundings, on_scenes) if len(on_scenes) == len(sources) else None,
+            _labelled_share(evidence, on_scenes) if len(on_scenes) == len(sources) else None,
         )
         spec = replace(estimate.spec, decision=outline.decision)
         spec = replace(spec, coverage=_coverage(spec, sources[0].inputs, on_scenes, run))
@@ -86,6 +89,11 @@ def fit_model(
     if isinstance(options.priors, str) and config and config.has_priors:
         notes.append(f"--priors {options.priors} takes the place of the config's priors.")
     return summarise(spec, estimate, [source.name for source in sources], notes)
+
+
+def _labelled_share(evidence: TrainingSet, sources: Sequence[LabelledScene]) -> float:
+    scenes = dict.fromkeys(source.scene for source in sources)
+    return evidence.overall.count / sum(math.prod(scene.grid.shape) for scene in scenes)
 
 
 def _surroundings(sources: Sequence[LabelledScene], places: Integers, radius: int) -> np.ndarray:

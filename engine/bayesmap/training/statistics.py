@@ -108,6 +108,14 @@ class Sample:
         keys = position_hashes(*self.places)
         return self[np.concatenate([lowest(keys, each, per_class) for each in by_code(self.codes)])]
 
+    def thinned_to(self, total: int) -> Sample:
+        """About so many points in all, taken from the largest classes. Each keeps at least ten."""
+        sizes = np.bincount(self.codes)
+        caps = np.arange(10, int(sizes.max()) + 10, 10)
+        return self.thinned(
+            int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= total].max(initial=10))
+        )
+
 
 def take(values: np.ndarray, at: Integers) -> np.ndarray:
     """`values[..., at]` for positions that are known to be in range: three times faster."""
@@ -182,3 +190,6 @@ class TrainingSet:
 
     def thinned(self, per_class: int) -> TrainingSet:
         return replace(self, sample=self.sample.thinned(per_class))
+
+    def thinned_to(self, total: int) -> TrainingSet:
+        return replace(self, sample=self.sample.thinned_to(total))

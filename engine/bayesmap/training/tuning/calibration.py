@@ -16,11 +16,10 @@ def tempered_posteriors(scores: Floats, temperature: float = 1.0) -> Floats:
     return odds / odds.sum(0)
 
 
-def brier_score(posteriors: Floats, truth: Integers, weights: Floats) -> float:
-    """The mean squared error of posteriors. Unlike log loss, a few outliers cannot dominate it."""
+def squared_errors(posteriors: Floats, truth: Integers) -> Floats:
+    """Each point's Brier score. Unlike log loss, a few outliers cannot dominate their mean."""
     of_truth = posteriors[truth, np.arange(len(truth))]
-    errors = np.einsum("kn,kn->n", posteriors, posteriors) - 2 * of_truth + 1
-    return float(np.average(errors, weights=weights))
+    return np.einsum("kn,kn->n", posteriors, posteriors) - 2 * of_truth + 1
 
 
 def fit_temperature(
@@ -38,7 +37,8 @@ def fit_temperature(
     """
 
     def trial(shift: float) -> tuple[float, float, float]:
-        loss = brier_score(tempered_posteriors(scores, expected * math.exp(shift)), truth, weights)
+        posteriors = tempered_posteriors(scores, expected * math.exp(shift))
+        loss = float(np.average(squared_errors(posteriors, truth), weights=weights))
         return loss + penalty * shift**2, shift, loss
 
     best = min(map(trial, (-1.8, 0.0, 1.5, 3.0)))

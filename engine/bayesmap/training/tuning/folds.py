@@ -47,6 +47,22 @@ def area_ids(training: TrainingSet) -> Integers:
     return np.where(areas == NO_AREA, NO_AREA, _group_ids(sample.places[0], areas))
 
 
+def areas_on_all_dates(training: TrainingSet) -> Integers:
+    """As `area_ids`, but with one id for an area that several scenes show.
+
+    Areas of one class are the same if they have one number in their files, or hold one place.
+    """
+    sample, areas = training.sample, area_ids(training)
+    if not np.ptp(sample.places[0]) or not (inside := areas != NO_AREA).any():
+        return areas
+    own, sample = areas[inside], sample[inside]
+    cells = _group_ids(sample.codes, *sample.places[1:] // 3)
+    numbers = _group_ids(sample.codes, np.where(sample.areas >= 0, sample.areas, -1 - own))
+    ends = np.concatenate([cells, cells.max() + 1 + numbers]) + own.max() + 1
+    areas[inside] = _connected(np.tile(own, 2), ends, ends.max() + 1)[own]
+    return areas
+
+
 def intraclass_correlation(training: TrainingSet, groups: Integers) -> tuple[float, float]:
     """The correlation of points in the same group and class, and Kish's effective sample size."""
     sample = training.sample
@@ -66,7 +82,7 @@ def _pooled_variances(points: Floats, cells: Integers) -> Floats:
 
 def spatial_groups(training: TrainingSet) -> Integers:
     """Each point's group: its training area or, if it has none, a square block of the scene."""
-    sample, groups = training.sample, area_ids(training)
+    sample, groups = training.sample, areas_on_all_dates(training)
     for members in by_code(sample.codes):
         areas, sizes = np.unique(groups[members], return_counts=True)
         # An area that is nearly all of its class can only be held out in parts.
@@ -81,13 +97,11 @@ def spatial_groups(training: TrainingSet) -> Integers:
 
 
 def _blocks(places: Integers, most: int) -> Integers:
-    """Each point's square block, using the smallest squares that give about `most` blocks
-    at most.
-    """
-    scenes, rows, columns = places
-    most = max(min(most, len(rows) // 4), FOLDS, len(np.unique(scenes)))
+    """Each point's block, on whatever date: the smallest squares that give under `most` blocks."""
+    _, rows, columns = places
+    most = max(min(most, len(rows) // 4), FOLDS)
     side = 6 if len(rows) >= 200 else 2
-    while (blocks := _group_ids(scenes, rows // side, columns // side)).max() >= most:
+    while (blocks := _group_ids(rows // side, columns // side)).max() >= most:
         side = math.ceil(side * 1.3)
     return blocks
 
@@ -97,9 +111,6 @@ def _regions(sample: Sample, weights: np.ndarray) -> Integers:
 
     A subsampled class has gaps, so it is joined on a coarser grid whose cells hold several points.
     """
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     side = np.where(weights > 1, np.ceil(2 * np.sqrt(weights)), 1).astype(np.int64)
     scenes, rows, columns = sample.places
     layers = _group_ids(scenes, sample.codes)
@@ -109,8 +120,16 @@ def _regions(sample: Sample, weights: np.ndarray) -> Integers:
     starts, ends = np.tile(np.arange(len(cells)), 2), np.concatenate([cells + 1, cells + (1 << 22)])
     found = np.minimum(np.searchsorted(cells, ends), len(cells) - 1)
     touch = cells[found] == ends
-    links = coo_array((np.ones(touch.sum()), (starts[touch], found[touch])), (len(cells),) * 2)
-    return connected_components(links, directed=False)[1][cell]
+    return _connected(starts[touch], found[touch], len(cells))[cell]
+
+
+def _connected(starts: Integers, ends: Integers, count: int) -> Integers:
+    """The connected component of each of `count` nodes, which these links join."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(starts)), (starts, ends)), (count, count))
+    return connected_components(links, directed=False)[1]
 
 
 def _group_ids(*keys: Integers) -> Integers:

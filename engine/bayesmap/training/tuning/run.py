@@ -1,14 +1,13 @@
-"""`--tune`: chooses a recipe, validates and calibrates it, and finds mislabelled areas."""
+"""Tuning: chooses a recipe, validates and calibrates it, and finds mislabelled areas."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmap.errors import InputError
 from bayesmap.options import TrainingOptions
 from bayesmap.theory.spec import Calibration
 from bayesmap.training.recipes import Recipe
@@ -19,13 +18,13 @@ from bayesmap.training.tuning.calibration import (
     tempered_posteriors,
 )
 from bayesmap.training.tuning.folds import (
-    FOLDS,
     area_ids,
     grouped_folds,
     intraclass_correlation,
     spatial_groups,
 )
-from bayesmap.training.tuning.search import search
+from bayesmap.training.tuning.priors import favours_training_priors
+from bayesmap.training.tuning.search import Search, SearchSpace, fit_seconds
 from bayesmap.training.tuning.validation import Trial, Validation
 from bayesmap.types import Floats, Integers
 
@@ -33,7 +32,13 @@ Surroundings = Callable[[Integers, int], np.ndarray]
 """From places (3, n) and a radius to the pixels around each: (bands, n, side²), NaN if invalid."""
 
 _RADIUS = 4
-_MAX_POINTS = 12_000
+_POINTS, _FOLDS = 4000, 5
+_SEARCHED_POINTS, _SEARCHED_FOLDS = 2000, 4
+_MOST_SECONDS = 1.5
+"""For one fit, of which tuning needs about twenty."""
+_TOO_FEW = (
+    "it needs two or more classes, each with enough pixels to fit a model while some are held out"
+)
 _MISLABELLED_SHARE = 0.7
 
 
@@ -71,38 +76,39 @@ def tune(
     options: TrainingOptions,
     priors: Mapping[str, Floats],
     surroundings: Surroundings | None = None,
-) -> Tuning:
-    """Choose the settings that the options leave open, and one of the named priors."""
-    training = training.thinned(_class_size_cap(np.bincount(training.sample.codes)))
+    labelled_share: float | None = None,
+) -> Tuning | str:
+    """Choose the settings that the options leave open, and one of the named priors.
+
+    `labelled_share` is the part of the scenes that has labels. Text says why tuning cannot be done.
+    """
+    training = training.thinned_to(_POINTS)
+    space = SearchSpace(training.thinned_to(_SEARCHED_POINTS), options)
+    if not options.tune and fit_seconds(space.starts()[0], training) > _MOST_SECONDS:
+        return "it would take long with so many classes and bands. --tune does it anyway"
     groups = spatial_groups(training)
-    correlation, effective_size = intraclass_correlation(training, groups)
-    margin = _chance_margin(effective_size)
-    searched = Validation(training, grouped_folds(training, groups), priors)
-    trial = (
-        search(searched, options, margin + 0.2 / effective_size)
-        if len(training.classes) > 1
-        else None
-    )
+    if np.mean(area_ids(training) != NO_AREA) < 0.5:
+        labelled_share = None
+    chosen = _choose(space, priors, labelled_share) if len(training.classes) > 1 else None
+    if chosen is None:
+        return _TOO_FEW
+    recipe, name, trials = chosen
     # New folds reduce selection bias, and more of them make each fit closer to the final one.
-    validation = Validation(training, grouped_folds(training, groups, 2 * FOLDS), priors)
-    if trial is None or (logs := validation.log_densities(trial.recipe)) is None:
-        raise InputError(
-            "Tuning needs two or more classes, each with enough pixels to fit a model while some "
-            "are held out. Add training areas, fix fewer settings, or train without --tune.",
-            ("tune",),
-        )
-    truth, weights = validation.truth, validation.weights
-    scores = logs + validation.log_priors(trial.priors)
+    validation = Validation(training, grouped_folds(training, groups, _FOLDS), priors[name])
+    if (trial := validation.trial(recipe)) is None:
+        return _TOO_FEW
+    scores, truth, weights = trial.scores, validation.truth, validation.weights
     # With few areas, pull the temperature towards what the intraclass correlation predicts.
-    expected, penalty = (1 - correlation) ** -2, 0.6 * margin + 1e-4
+    correlation, effective_size = intraclass_correlation(training, groups)
+    expected, penalty = (1 - correlation) ** -2, 0.21 * math.exp(-effective_size / 10) + 1e-4
     temperature, _ = fit_temperature(scores, truth, weights, expected, penalty)
     right = scores.argmax(0) == truth
     smoothed = 1.0
     if surroundings:
-        smoothed = _smoothed_temperature(validation, trial, temperature, penalty, surroundings)
+        smoothed = _smoothed_temperature(validation, temperature, penalty, surroundings)
     return Tuning(
-        trial.recipe,
-        trial.priors,
+        recipe,
+        name,
         Calibration(temperature, smoothed),
         float(np.average(right, weights=weights)),
         calibration_error(tempered_posteriors(scores, temperature).max(0), right, weights),
@@ -110,10 +116,34 @@ def tune(
             float(right[truth == code].mean()) if code in truth else None
             for code in range(len(training.classes))
         ),
-        len(searched.trials),
-        _suspects(validation, trial, scores),
+        trials,
+        _suspects(validation, trial),
         _in_one_area(training),
     )
+
+
+def _choose(
+    space: SearchSpace, priors: Mapping[str, Floats], labelled_share: float | None
+) -> tuple[Recipe, str, int] | None:
+    """The recipe, the name of the priors, and the number of trials that it took."""
+    groups = spatial_groups(space.training)
+    folds = grouped_folds(space.training, groups, _SEARCHED_FOLDS)
+    each = {name: Validation(space.training, folds, values) for name, values in priors.items()}
+    name = next(iter(priors))
+    # Unrefined fits are enough to compare priors, and to find a start that can be fitted.
+    plain = {start: replace(start, tie=None) for start in space.starts()}
+    if (start := next((key for key in plain if each[name].trial(plain[key])), None)) is None:
+        return None
+    if len(priors) > 1:
+        equal, training = (each[key].trial(plain[start]) for key in ("equal", "training"))
+        if (
+            equal
+            and training
+            and favours_training_priors(each[name], equal, training, labelled_share)
+        ):
+            name = "training"
+    recipe = Search(each[name], groups).improve(start, space)
+    return recipe, name, len(each[name].trials)
 
 
 def _in_one_area(training: TrainingSet) -> tuple[int, ...]:
@@ -122,24 +152,8 @@ def _in_one_area(training: TrainingSet) -> tuple[int, ...]:
     return tuple(code for code, own in classes if own[0] != NO_AREA and not np.ptp(own))
 
 
-def _chance_margin(effective_size: float) -> float:
-    """The gain in Brier score that chance can explain, at this effective sample size.
-
-    Among 15 polygons the best held-out recipe was mostly a lucky one, which lost five points of
-    accuracy to the usual one on other polygons; from about 50 little is left but sampling error.
-    """
-    return 0.35 * math.exp(-effective_size / 10)
-
-
-def _class_size_cap(sizes: Integers) -> int:
-    """The largest cap on each class's points that keeps their total within `_MAX_POINTS`."""
-    caps = np.arange(10, int(sizes.max()) + 10, 10)
-    return int(caps[np.minimum(sizes, caps[:, None]).sum(1) <= _MAX_POINTS].max(initial=10))
-
-
 def _smoothed_temperature(
     validation: Validation,
-    trial: Trial,
     temperature: float,
     penalty: float,
     surroundings: Surroundings,
@@ -149,18 +163,17 @@ def _smoothed_temperature(
     taps = np.exp(-((np.arange(-_RADIUS, _RADIUS + 1) / Calibration.FITTED_SIGMA) ** 2) / 2)
     kernel = np.outer(taps, taps).ravel()
     count = min(
-        3000, 2**24 // (len(kernel) * max(len(sample.points), 4 * len(validation.training.classes)))
+        1000, 2**24 // (len(kernel) * max(len(sample.points), 4 * len(validation.training.classes)))
     )
     chosen = lowest(position_hashes(*sample.places[::-1]), np.flatnonzero(validation.held), count)
     patches = surroundings(sample.places[:, chosen], _RADIUS)
     averages = np.empty((len(validation.training.classes), len(chosen)))
     for members in by_code(validation.folds[chosen]):
-        fitted = validation.fit(trial.recipe, validation.folds[chosen[members[0]]])
-        assert fitted, "the recipe was fitted to this fold before"
+        fitted = validation.models[validation.folds[chosen[members[0]]]]
         for part in np.array_split(members, len(members) // 64 + 1):
             pixels = patches[:, part].astype(np.float64)
             valid = np.isfinite(pixels).all(axis=0)
-            scores = fitted.log_densities(pixels[:, valid]) + validation.log_priors(trial.priors)
+            scores = fitted.log_densities(pixels[:, valid]) + validation.log_priors
             posteriors = np.zeros((len(averages), *valid.shape))
             posteriors[:, valid] = tempered_posteriors(scores, temperature)
             averages[:, part] = posteriors @ kernel
@@ -168,20 +181,19 @@ def _smoothed_temperature(
     return fit_temperature(logs, sample.codes[chosen], weights, 1, penalty)[0]
 
 
-def _suspects(validation: Validation, trial: Trial, scores: Floats) -> tuple[Suspect, ...]:
+def _suspects(validation: Validation, trial: Trial) -> tuple[Suspect, ...]:
     """The areas that may be mislabelled.
 
     A mislabelled area distorts the fit for others, so the test is repeated without the first
     suspects in the training data.
     """
     areas = np.where(validation.held, area_ids(validation.training), NO_AREA)
-    suspects = _misclassified_areas(validation, areas, scores)
+    suspects = _misclassified_areas(validation, areas, trial.scores)
     if suspects:
-        logs = validation.log_densities(trial.recipe, without=np.isin(areas, list(suspects)))
-        if logs is not None:
-            suspects = _misclassified_areas(
-                validation, areas, logs + validation.log_priors(trial.priors)
-            )
+        without = np.isin(areas, list(suspects))
+        if (logs := validation.log_densities(replace(trial.recipe, tie=None), without)) is not None:
+            again = _misclassified_areas(validation, areas, logs + validation.log_priors)
+            suspects = {area: each for area, each in suspects.items() if area in again}
     return tuple(sorted(suspects.values(), key=lambda each: (-each.share, each.place)))
 
 

@@ -49,7 +49,7 @@ def choose_shape(training: TrainingSet, form: str, shrinkage: float | None) -> C
 def _best(training: TrainingSet, candidates: list[CovarianceSettings]) -> CovarianceSettings:
     """Among the settings with nearly the best Brier score, the best held-out likelihood."""
     # Always under equal priors, so that a choice of priors leaves the statistics alone.
-    priors = {"equal": np.ones_like(training.counts)}
+    priors = np.ones_like(training.counts)
     validation = Validation(training, stratified_folds(training.sample), priors)
     trials = [trial for settings in candidates if (trial := validation.trial(Recipe(settings)))]
     if not trials:

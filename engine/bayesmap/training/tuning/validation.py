@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesmap.theory.densities import log_of
 from bayesmap.training.em import Mixtures
-from bayesmap.training.recipes import Recipe, first_unsound, single_gaussians, split_classes
+from bayesmap.training.recipes import Recipe, first_unsound, fit_recipe, single_gaussians
 from bayesmap.training.reduction import Reduction, reduction
 from bayesmap.training.statistics import TrainingSet
-from bayesmap.training.tuning.calibration import fit_temperature
+from bayesmap.training.tuning.calibration import (
+    fit_temperature,
+    squared_errors,
+    tempered_posteriors,
+)
 from bayesmap.training.tuning.folds import NEVER
 from bayesmap.types import Floats, Integers
-
-_EM_ROUNDS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,15 @@ class FoldModel:
         return self.mixtures.log_densities(self.reduction.points(points))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """A recipe's cross-validated scores, under the priors that give the best Brier score."""
+    """A recipe's cross-validated scores."""
 
     recipe: Recipe
-    priors: str
+    scores: Floats
+    """(classes, held points) values of ln(prior × density)."""
+    errors: Floats
+    """Each held point's Brier score, at the best temperature."""
     brier_score: float
     likelihood: float
     """The held-out points' log density under their own class, with classes weighted equally."""
@@ -42,15 +46,16 @@ class Trial:
 class Validation:
     """Cross-validates recipes on fixed folds. `held` marks the points that are ever held out."""
 
-    def __init__(
-        self, training: TrainingSet, folds: Integers, priors: Mapping[str, Floats]
-    ) -> None:
+    def __init__(self, training: TrainingSet, folds: Integers, priors: Floats) -> None:
         self.training, self.folds, self.priors = training, folds, priors
         # A class with a prior of 0 is never decided, so its points are not scored.
-        self.held = (folds != NEVER) & np.any([*priors.values()], axis=0)[training.sample.codes]
+        self.held = (folds != NEVER) & (priors > 0)[training.sample.codes]
         self.truth, self.weights = training.sample.codes[self.held], training.weights[self.held]
         self._reductions: dict[tuple[int, str | None], Reduction] = {}
+        self.log_priors = log_of(priors)[:, None]
         self._trials: dict[Recipe, Trial | None] = {}
+        self.models: dict[int, FoldModel] = {}
+        """By fold, those of the recipe that was validated last."""
 
     @property
     def trials(self) -> list[Trial]:
@@ -70,7 +75,7 @@ class Validation:
         singles = single_gaussians(rest, recipe.covariance)
         if first_unsound(rest, singles) is not None:
             return None
-        mixtures = split_classes(rest, singles, recipe.covariance, recipe.components, _EM_ROUNDS)
+        mixtures = fit_recipe(rest, singles, recipe, self.priors)
         return FoldModel(self._reductions[key], mixtures)
 
     def log_densities(self, recipe: Recipe, without: np.ndarray | bool = False) -> Floats | None:
@@ -79,12 +84,9 @@ class Validation:
         for fold in np.unique(self.folds[self.held]):
             if (fitted := self.fit(recipe, fold, without)) is None:
                 return None
-            inside = self.folds == fold
+            self.models[fold], inside = fitted, self.folds == fold
             result[:, inside] = fitted.log_densities(self.training.sample.points[:, inside])
         return result[:, self.held]
-
-    def log_priors(self, name: str) -> Floats:
-        return log_of(self.priors[name])[:, None]
 
     def trial(self, recipe: Recipe) -> Trial | None:
         if recipe not in self._trials:
@@ -95,9 +97,7 @@ class Validation:
     def _score(self, recipe: Recipe, logs: Floats) -> Trial:
         own = logs[self.truth, np.arange(len(self.truth))]
         likelihood = float(np.average(own, weights=1 / np.bincount(self.truth)[self.truth]))
-        trials = []
-        for name in self.priors:
-            scores = logs + self.log_priors(name)
-            _, brier_score = fit_temperature(scores, self.truth, self.weights, steps=3)
-            trials.append(Trial(recipe, name, brier_score, likelihood))
-        return min(trials, key=lambda trial: trial.brier_score)
+        scores = logs + self.log_priors
+        temperature, brier_score = fit_temperature(scores, self.truth, self.weights, steps=3)
+        errors = squared_errors(tempered_posteriors(scores, temperature), self.truth)
+        return Trial(recipe, scores, errors, brier_score, likelihood)
