@@ -59,6 +59,7 @@ def test_a_call_leaves_the_warning_filters_alone(tmp_path):
     write_raster(tmp_path / "ids.tif", TRUTH, crs=None, transform=None)
     code = """
 import warnings, bayesmap, numpy, rasterio
+import scipy.sparse  # It adds a filter for numpy's matrices.
 warnings.simplefilter("error", rasterio.errors.NotGeoreferencedWarning)
 before = list(warnings.filters)
 bayesmap.classify("a.tif", output="map.tif", training="ids.tif", cog=True, threads=2)

@@ -12,6 +12,7 @@ GROUPS = {
     "Run": "Run",
     "Report": "Report",
     "Training": "Training",
+    "Review": "Review",
     "Classifying": "Classify",
     "Thresholding": "Threshold",
     "Assessing": "Assess",
@@ -19,7 +20,7 @@ GROUPS = {
 }
 FUNCTIONS = {
     "Classify": "Classify Training Scene Output Run",
-    "Train": "Training Scene Run",
+    "Train": "Training Review Scene Run",
     "Threshold": "Threshold Scene Output Run",
     "Assess": "Assess Report Run",
     "Sample": "Sample Run",
@@ -29,7 +30,9 @@ FUNCTIONS = {
 OWN_PARAMETERS = {"Train": {"training"}, "Assess": {"reference"}}
 
 
-@takes_options(options.TrainingOptions, options.SceneOptions, options.RunOptions)
+@takes_options(
+    options.TrainingOptions, options.ReviewOptions, options.SceneOptions, options.RunOptions
+)
 def train(scene=None, training=None, **given: Unpack[TrainKeywords]):
     """Estimate a model."""
     return scene, training, given

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -132,6 +132,8 @@ class Inputs:
     """Positions in `bands`, from 0."""
     stored_units: bool = False
     """The statistics describe stored values, so a scene's scale and offset are not applied."""
+    decodes: bool = field(default=True, compare=False)
+    """Whether int8 embeddings are decoded. A model settles this from its statistics."""
 
     @classmethod
     def from_bands(cls, bands: Sequence[Band]) -> Inputs:

@@ -84,6 +84,11 @@ class ReportKeywords(TypedDict, total=False):
     overwrite: bool | None
 
 
+class ReviewKeywords(TypedDict, total=False):
+    review: PathLike | None
+    overwrite: bool | None
+
+
 class _FitKeywords(TypedDict, total=False):
     field: str | int | None
     label_nodata: float | str | None
@@ -142,7 +147,7 @@ class ClassifyKeywords(
     """For `classify`."""
 
 
-class TrainKeywords(_FitKeywords, SceneKeywords, RunKeywords):
+class TrainKeywords(_FitKeywords, ReviewKeywords, SceneKeywords, RunKeywords):
     """For `train`, which takes `training` as a parameter of its own."""
 
 

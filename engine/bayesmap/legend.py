@@ -17,6 +17,8 @@ from bayesmap.errors import InputError
 MAX_CLASSES = 1000
 MAX_ID = 2**32 - 2
 """One value of uint32 is left for nodata."""
+TRAINING_TAG = "BAYESMAP_TRAINED_ON"
+"""Where a map repeats its model's `trained_on`."""
 LEGEND_TAG = "BAYESMAP_CLASSES"
 NOT_CLASSES_TAG = "BAYESMAP_NOT_CLASSES"
 _CONVENTIONS = {

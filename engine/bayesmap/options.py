@@ -74,6 +74,15 @@ def _as_path(value: Any) -> Any:
     return str(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
 
 
+def _as_files(value: Any) -> str | tuple[str, ...]:
+    """One file is text, however it was given, so that a job's stamps do not depend on that."""
+    paths = list(map(_as_path, value if isinstance(value, list | tuple) else [value]))
+    if not (paths and all(isinstance(path, str) and path for path in paths)):
+        raise ValueError("Give a file name, or a list of them.")
+    first, *others = dict.fromkeys(paths)
+    return (first, *others) if others else first
+
+
 def _as_name(value: Any) -> Any:
     """YAML reads a column or a band named True as a boolean."""
     return str(value) if isinstance(value, bool) else as_text(value)
@@ -160,6 +169,7 @@ _NOT_EMPTY = Meta(min_length=1)
 _TYPED_OUT = ("string", "number")
 _COMMAS = spelled(_as_list, "at least one value", _TYPED_OUT)
 _File = Annotated[str, _NOT_EMPTY, spelled(_as_path, "a file name")]
+_Files = Annotated[str | tuple[str, ...], spelled(_as_files)]
 _Name = Annotated[str, _NOT_EMPTY, spelled(_as_name, "a name", ("number",))]
 _Names = Annotated[tuple[_Name, ...], _NOT_EMPTY, _COMMAS]
 _Numbers = Annotated[tuple[float, ...], _NOT_EMPTY, _COMMAS]
@@ -284,7 +294,9 @@ class RunOptions(Options):
 class TrainingOptions(Options):
     """How a model is estimated."""
 
-    training: Any = option(_LABELS, "FILE", path=True, objects=_LABELS_IN_MEMORY)
+    training: _Files | Any | None = option(
+        f"{_LABELS} May be repeated.", "FILE", repeats=True, path=True, objects=_LABELS_IN_MEMORY
+    )
     field: _Name | None = option("The column that holds the class.", "NAME")
     label_nodata: _Nodata | None = option(_LABEL_NODATA, "VALUE|none")
     config: _File | Any | None = option(
@@ -313,6 +325,16 @@ class TrainingOptions(Options):
     def tunes(self) -> bool:
         settings = (self.covariance, self.shrinkage, self.components, self.features)
         return all(each is None for each in settings) if self.tune is None else self.tune
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewOptions(Options):
+    """The layer that `train` can write beside the model."""
+
+    review: _File | None = option(
+        "Also write the areas that tuning doubts.", "FILE.gpkg", path=True
+    )
+    overwrite: bool = switch("Replace existing outputs.")
 
 
 @dataclass(frozen=True, kw_only=True)

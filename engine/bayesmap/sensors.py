@@ -50,6 +50,11 @@ def is_sensor_band(name: str | None) -> bool:
     return is_polarisation(name) or bool(_NUMBERED.fullmatch(name_key(name)))
 
 
+def is_embedding(name: str | None) -> bool:
+    """Whether the name is one of AlphaEarth's, A00 to A63."""
+    return bool(re.fullmatch(r"(?i)a([0-5]\d|6[0-3])", name or ""))
+
+
 def is_polarisation(name: str | None) -> bool:
     return name_key(name) in ("vv", "vh", "hh", "hv")
 

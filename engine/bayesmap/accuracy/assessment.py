@@ -14,6 +14,8 @@ from bayesmap.types import Floats, Integers
 
 Figures = tuple[float | None, ...]
 """One value for each class; None where it is undefined."""
+_NOTED_SHARE = 0.1
+"""Below this, rows of few bands may be equal by chance."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,24 @@ class Assessment(Displayed):
     intervals: Intervals | None = None
     mapped_shares: Figures | None = None
     mapped_areas: Figures | None = None
+    training_share: float | None = None
+    """Roughly how much of the reference was trained on. None if the training data are unknown."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], matrix: Integers, notes: Iterable[str]) -> Assessment:
         """An unweighted assessment, from raw counts."""
         return cls(tuple(pairs), matrix, notes=tuple(notes), **_accuracies(matrix, pairs))
+
+    def with_training_share(self, share: float | None) -> Assessment:
+        """With a first note, if enough of the reference was trained on to flatter the figures."""
+        if share is None or share < _NOTED_SHARE:
+            return replace(self, training_share=share)
+        part = "The reference" if share > 0.9 else f"About {round(share, 1):.0%} of the reference"
+        note = (
+            f"{part} is the training data, so these figures are too good. Assess on labels that "
+            "the model has not seen."
+        )
+        return replace(self, training_share=share, notes=(note, *self.notes))
 
     def with_areas(
         self, mapped: Floats, weighting: Weighting | None, in_hectares: bool
@@ -117,6 +132,7 @@ class Assessment(Displayed):
             "producers_accuracy": self.producers_accuracy,
             "undecided_share": self.undecided_share,
             "decided_accuracy": self.decided_accuracy,
+            "training_share": self.training_share,
             "pairing": [_pair_to_dict(pair) for pair in self.pairing],
         }
         if self.intervals:

@@ -12,21 +12,13 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from bayesmap.errors import InputError
-from bayesmap.silence import ignoring
-from bayesmap.storage.publish import write_error
 from bayesmap.types import Floats
 from bayesmap.vectors.features import Vectors
 from bayesmap.vectors.table import Table
+from bayesmap.vectors.write import FORMATS, write_features
 
 REFERENCE = "reference"
 _DESIGN_COLUMNS = ("stratum", "weight", "strat_area")  # A shapefile's names have ten letters.
-_FORMATS = {
-    ".gpkg": ("GPKG", {}),
-    ".geojson": ("GeoJSON", {}),
-    ".shp": ("ESRI Shapefile", {}),
-    ".fgb": ("FlatGeobuf", {"SPATIAL_INDEX": "NO"}),  # an index would sort the points
-    ".csv": ("CSV", {"GEOMETRY": "AS_XY"}),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,33 +94,12 @@ def without_design(table: Table, field: str | None) -> Table:
 
 
 def check_format(path: str | os.PathLike[str]) -> None:
-    if Path(path).suffix.lower() not in _FORMATS:
-        raise InputError(f"Cannot write points as {path}. End the name in {', '.join(_FORMATS)}.")
+    if Path(path).suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot write points as {path}. End the name in {', '.join(FORMATS)}.")
 
 
 def write_points(path: Path, xs: Floats, ys: Floats, crs: CRS | None, design: Design) -> None:
     """With an empty column for the true class."""
-    import pyogrio
-
-    driver, settings = _FORMATS[path.suffix.lower()]
-    if driver == "GeoJSON" and crs and not crs.to_epsg(100):
-        settings = {"RFC7946": "YES"}  # Without a code, only degrees say where the points are.
-    try:
-        with ignoring(Warning):  # A map may have no CRS.
-            pyogrio.raw.write(
-                os.fspath(path),
-                shapely.to_wkb(shapely.points(xs, ys)),
-                [design.strata, design.weights, design.areas, np.full(len(xs), None)],
-                [*_DESIGN_COLUMNS, REFERENCE],
-                layer="points",
-                driver=driver,
-                geometry_type="Point",
-                crs=crs.to_wkt() if crs else None,
-                layer_options=settings,
-            )
-            # GDAL does not report every failed write.
-            written = pyogrio.read_info(os.fspath(path), force_feature_count=True)["features"]
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise write_error(path, error) from None
-    if written != len(xs):
-        raise write_error(path, f"only {written:,} of {len(xs):,} points were stored")
+    values = design.strata, design.weights, design.areas, np.full(len(xs), None)
+    columns = dict(zip((*_DESIGN_COLUMNS, REFERENCE), values, strict=True))
+    write_features(path, "points", np.asarray(shapely.points(xs, ys)), "Point", columns, crs)

@@ -19,6 +19,7 @@ from bayesmap.inspection.error_rates import kernel_rule
 from bayesmap.keywords import AssessKeywords, Numbers, takes_options
 from bayesmap.labels.areas import Shapes, as_table, is_tabular, open_areas, read_labels
 from bayesmap.labels.class_column import negative_note
+from bayesmap.labels.marks import row_marks, trained_share
 from bayesmap.labels.raster import LabelRaster
 from bayesmap.labels.samples import SampleTable, read_samples
 from bayesmap.labels.source import Areas
@@ -119,14 +120,17 @@ def _assess_model(model: Model, options: AssessOptions, units: SceneOptions) -> 
     pairing = Pairing.of(colored(spec.outcomes), labels, spec.legend.not_classes, options.pair_by)
     matrix = pairing.matrix(cells)
     notes = (*model.notes, *samples.notes, *pairing.check(matrix, options.pair_by))
-    return Assessment.of(pairing.pairs, matrix, notes)
+    share = trained_share(row_marks(table), spec.trained_on) if spec.trained_on else None
+    return Assessment.of(pairing.pairs, matrix, notes).with_training_share(share)
 
 
 def _samples_for(model: Model, table: Table, options: AssessOptions) -> SampleTable:
     """The table's columns for the bands that the model uses: by name, or else as a scene's are."""
     names = [band.name and table.find(band.name) for band in model.bands]
     named = [str(name) for name in names] if all(names) else None
-    samples = read_samples(table, options.field, named, options.label_nodata)
+    samples = read_samples(
+        table, options.field, named, options.label_nodata, model.spec.inputs.decodes
+    )
     if named:
         return samples
     remedy = f"Give {table.name} a column for each of its bands."
@@ -138,11 +142,14 @@ def _assess_map(
     source: SceneSource, options: AssessOptions, run: RunOptions, wants_picture: bool
 ) -> tuple[Assessment, Overview | None]:
     with open_class_map(source) as classes:
+        if is_tabular(options.reference):
+            options = replace(options, reference=as_table(options.reference))
         reference, design = _open_reference(options, source, classes)
         whole_map = bool(design or options.stratified or wants_picture)
         subsampler = Subsampler.for_scene(classes.scene) if wants_picture else None
         with reference:
             found = Comparer(classes, reference, whole_map, bool(design), subsampler).run(run)
+            share = _training_share(classes, reference, options.reference)
     if not found.cells:
         if found.zeros and not found.on_nodata:
             raise InputError(
@@ -175,10 +182,18 @@ def _assess_map(
             notes.append("The intervals hold only if each reference pixel was drawn on its own.")
     elif design:
         notes.append("The points' stratum or weight gives no areas on this map: counts are raw.")
-    result = Assessment.of(pairing.pairs, matrix, notes)
+    result = Assessment.of(pairing.pairs, matrix, notes).with_training_share(share)
     if whole_map:
         result = result.with_areas(mapped, weighting, in_hectares=classes.ground is not None)
     return result, Overview.from_pieces(found.pieces) if subsampler else None
+
+
+def _training_share(classes: ClassMap, reference: Areas, source: Any) -> float | None:
+    """A table of points may have been trained on for its places, or for its columns of bands."""
+    if not classes.trained_on:
+        return None
+    marks = [reference.marks(), *([row_marks(source)] if isinstance(source, Table) else [])]
+    return max(trained_share(each, classes.trained_on) for each in marks)
 
 
 def _open_reference(

@@ -17,7 +17,7 @@ from bayesmap.classification.priors import adapt_to_scene, check_combination, op
 from bayesmap.devices import require_device
 from bayesmap.errors import InputError
 from bayesmap.keywords import ClassifyKeywords, takes_options
-from bayesmap.legend import Legend
+from bayesmap.legend import TRAINING_TAG, Legend
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.legend import layer_path
 from bayesmap.maps.write import ClassArea, MapTile, Unmapped, WindowLimits, write_map
@@ -40,7 +40,7 @@ from bayesmap.scenes.open import open_scene
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.scenes.stack import Stack
 from bayesmap.storage.inputs import protects_inputs
-from bayesmap.storage.location import PathLike
+from bayesmap.storage.location import PathLike, is_path
 from bayesmap.tiling.threads import thread_count
 
 
@@ -152,7 +152,10 @@ def _chosen_model(
     from bayesmap.training.run import train
 
     names = {*TrainingOptions.names(), *SceneOptions.names(), *RunOptions.names()}
-    return train(scene, **{name: value for name, value in keywords.items() if name in names})
+    given = {name: value for name, value in keywords.items() if name in names}
+    is_stack = isinstance(scene, list | tuple) and all(map(is_path, scene))
+    # Beside as many files of labels, a plain list of files would be several scenes.
+    return train(scenes=[scene], **given) if is_stack else train(scene, **given)
 
 
 def _destination(
@@ -160,6 +163,8 @@ def _destination(
 ) -> Destination:
     spec = model.spec
     tags = {"BAYESMAP_MODEL": model_hash(model)}
+    if spec.trained_on:
+        tags[TRAINING_TAG] = " ".join(spec.trained_on)
     class_names = tuple(each.name for each in spec.classes)
     layers = {name: class_names if name == "posteriors" else (name,) for name in options.layer}
     return Destination(output, spec.legend, writing, tags, layers)

@@ -20,6 +20,7 @@ from bayesmap.options import (
     ClassifyOptions,
     OutputOptions,
     ReportOptions,
+    ReviewOptions,
     RunOptions,
     SampleOptions,
     SceneOptions,
@@ -33,7 +34,7 @@ from bayesmap.storage.inputs import protects_inputs
 @click.argument("scene", nargs=-1)
 @file_flag("-o", "--output", required=True, help="The model file to write.")
 @flags(TrainingOptions, SceneOptions, RunOptions, without=("device",))
-@flags(OutputOptions, only=("overwrite",))
+@flags(ReviewOptions)
 @json_flag
 @protects_inputs
 def train(scene: tuple[str, ...], output: str, as_json: bool, **keywords: Any) -> None:
@@ -43,9 +44,9 @@ def train(scene: tuple[str, ...], output: str, as_json: bool, **keywords: Any) -
     """
     from bayesmap.storage.publish import check_destination
 
-    check_destination(output, overwrite := bool(keywords.pop("overwrite")), "model")
+    check_destination(output, overwrite := bool(keywords["overwrite"]), "model")
     announce_compiling(keywords["quiet"])
-    summary = bayesmap.fit_model(scene or None, **keywords)
+    summary = bayesmap.fit_model(scenes=[scene] if scene else None, **keywords)
     bayesmap.save_model(summary.model, output, overwrite)
     show(summary, partial(summaries.train, output), as_json, keywords["quiet"])
 

@@ -23,8 +23,9 @@ _RULES = {
     "minimax": "minimax",
 }
 _CAVEAT = (
-    "These figures assume that pixels follow the model exactly. A real scene has mixed pixels and "
-    "cover that was never trained, so expect more error there, and measure it on reference data."
+    "The expected figures assume that pixels follow the model exactly. A real scene has mixed "
+    "pixels and cover that was never trained, so expect more error there, and measure it on "
+    "reference data."
 )
 
 
@@ -50,7 +51,10 @@ def headlines(result: Inspection) -> list[Headline]:
             remark += f" (standard error {shown})"
         return Headline(label, small_percent(value) if is_share else number(value, ".4g"), remark)
 
-    lines = [figure("Expected error", "expected_error", "of pixels get a wrong class")]
+    lines = [figure("Expected error", "expected_error", "of pixels, if the model is true")]
+    if result.held_out_error is not None:
+        remark = "of labelled pixels, held out in training: the better guide"
+        lines.append(Headline("Held-out error", small_percent(result.held_out_error), remark))
     if decision.losses:
         lines.append(figure("Expected risk", "expected_risk", "mean loss per pixel", False))
     if decision.rule == "neyman-pearson":

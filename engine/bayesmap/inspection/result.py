@@ -47,6 +47,11 @@ class Inspection(Displayed):
     notes: tuple[str, ...]
 
     @property
+    def held_out_error(self) -> float | None:
+        """The share of labelled pixels that tuning got wrong when it held them out."""
+        return self.spec.held_out_error
+
+    @property
     def error_bound(self) -> float:
         """The union of the pairs' Bhattacharyya bounds, which holds for minimum error."""
         return min(1.0, float(sum(pair.error_bound for pair in self.pairs)))
@@ -77,6 +82,7 @@ class Inspection(Displayed):
             "method": "formula" if self.samples is None else "sampling",
             "samples": self.samples,
             "expected_error": self.expected_error,
+            "held_out_error": self.held_out_error,
             "expected_risk": self.expected_risk,
             "worst_risk": self.worst_risk,
             "rejected_share": self.rejected_share,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from bayesmap.options import (
     ClassifyOptions,
     Options,
     OutputOptions,
+    ReviewOptions,
     RunOptions,
     SceneOptions,
     ThresholdOptions,
@@ -62,6 +63,7 @@ def job_type(in_python: bool = False) -> Any:
         about("A pattern or a list. A list inside the list is one scene's band files."),
     ]
     train = {"scene": band_files, "scenes": scenes, **option_types(TrainingOptions, SceneOptions)}
+    train["review"] = option_types(ReviewOptions)["review"]
     sections = {
         "train": (train, "Train a model first, on one scene or on several."),
         "threshold": (option_types(ThresholdOptions), "Threshold, and do not classify."),
@@ -87,6 +89,8 @@ class Training:
 
     scenes: Listed
     keywords: Mapping[str, Any]
+    review: str | None = None
+    """Apart from the keywords, since it does not shape the model."""
 
 
 @dataclass(frozen=True)
@@ -123,13 +127,26 @@ class Job:
 
     def located(self, keywords: Mapping[str, Any], name: str = NAME) -> dict[str, Any]:
         """The keywords, with their paths as they are for the scene of this name."""
-        paths = {key: self.locate(path, name) for key, path in paths_in(keywords).items()}
-        return {**keywords, **paths}
+        return map_paths(lambda path: self.locate(path, name), keywords)
 
 
-def paths_in(keywords: Mapping[str, Any]) -> dict[str, str]:
-    """The keywords that name a file, to be read or written."""
-    return {k: v for k, v in keywords.items() if k in PATH_OPTIONS and isinstance(v, str)}
+def paths_in(keywords: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each file that the keywords name, to be read or written, with its keyword."""
+    return [
+        (key, path)
+        for key, value in keywords.items()
+        for path in (value if isinstance(value, tuple) else [value])
+        if key in PATH_OPTIONS and isinstance(path, str)
+    ]
+
+
+def map_paths(change: Callable[[str], str], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords, with this change to each file that they name."""
+    named = {key: keywords[key] for key, _ in paths_in(keywords)}
+    return dict(keywords) | {
+        key: change(value) if isinstance(value, str) else tuple(map(change, value))
+        for key, value in named.items()
+    }
 
 
 def read_job(source: str | os.PathLike[str] | Mapping[str, Any] | Document) -> tuple[Job, Document]:
@@ -154,8 +171,10 @@ def _job(record: dict[str, Any], path: Path) -> Job:
     keywords = _keywords(record)
     keywords.pop("overwrite", None)
     default_csv = Path(_fixed_folder(record["output"]), f"{path.stem}.csv")
-    for key in ("output", "csv", "model", *paths_in(keywords)):
-        _check_template((record | keywords).get(key, ""), key)
+    for key in ("output", "csv", "model"):
+        _check_template(record.get(key, ""), key)
+    for key, template in paths_in(keywords):
+        _check_template(template, key)
     return Job(
         folder=path.absolute().parent,
         scenes=_listed(record["scenes"]),
@@ -211,12 +230,12 @@ def _training(section: dict[str, Any], keywords: Mapping[str, Any]) -> Training:
     given = _given(inherited | section, TrainingOptions, SceneOptions)
     if not given.keys() & {"training", "config"}:
         raise InputError("'training' is missing. Give the labelled areas or samples.", ("train",))
-    for key, path in paths_in(given).items():
+    for key, path in paths_in(given):
         _check_template(path, key)
         if NAME in path and key != "training" and "scenes" in section:
             raise InputError(f"Training scenes share one {key}. Leave out {NAME}.", ("train", key))
     scenes = _listed([section["scene"]] if "scene" in section else section.get("scenes", []))
-    return Training(scenes, given)
+    return Training(scenes, given, section.get("review"))
 
 
 def _listed(scenes: str | list[Any]) -> Listed:

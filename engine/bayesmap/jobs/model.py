@@ -74,7 +74,8 @@ def _trained(job: Job, training: Training, state: JobState, may_train: bool) -> 
         return model
     if not may_train:
         return None
-    model = _train(scenes, keywords, job.run.given())
+    review = {"review": job.locate(training.review), "overwrite": True} if training.review else {}
+    model = _train(scenes, keywords, job.run.given() | review)
     with contextlib.suppress(BusyError):  # another run is saving the same model
         publish_text(_hash_file(kept), model_hash(model))
         save_model(model, kept)
@@ -102,10 +103,9 @@ def _train(
 ) -> Model:
     from bayesmap.training.run import train
 
-    if len(scenes) <= 1:
-        return train(scenes[0] if scenes else None, **keywords[0], **run)
-    areas = [each.get("training") for each in keywords]
+    if not scenes:
+        return train(**keywords[0], **run)
     settings: dict[str, Any] = keywords[0] | {
-        "training": areas if len(set(areas)) > 1 else areas[0]
+        "training": [each.get("training") for each in keywords]
     }
     return train(scenes=scenes, **settings, **run)

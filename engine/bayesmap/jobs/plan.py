@@ -67,7 +67,7 @@ def list_entries(job: Job, state: JobState) -> list[Entry]:
     own = [job.locate(job.csv)]
     own += [str(state.maps / name) for record in state.records() for name in record.files]
     for entry in entries:
-        masks = _input_paths(job, entry.name, templated=True).values()
+        masks = [path for _, path in _input_paths(job, entry.name, templated=True)]
         own += [path for path in (*entry.outputs, *masks) if path not in entry.files]
     not_scenes = set(map(_identity, own))
     not_scenes -= {_identity(job.locate(item)) for item in job.scenes if isinstance(item, str)}
@@ -106,21 +106,21 @@ def _check_distinct(entries: list[Entry], job: Job) -> None:
             users[_identity(path)] = f"an output of {entry.label}"
 
 
-def _input_paths(job: Job, name: str, templated: bool) -> dict[str, str]:
+def _input_paths(job: Job, name: str, templated: bool) -> list[tuple[str, str]]:
     """The files that the options name: each scene's own, or else those that all scenes share."""
-    paths = paths_in(job.keywords) | ({"model": job.model} if job.model else {})
-    return {
-        key: job.locate(path, name)
-        for key, path in paths.items()
+    paths = paths_in(job.keywords) + ([("model", job.model)] if job.model else [])
+    return [
+        (key, job.locate(path, name))
+        for key, path in paths
         if key != "preview" and (NAME in path) == templated
-    }
+    ]
 
 
 def shared_stamps(job: Job) -> list[Stamp]:
     """Of the masks and the like that all scenes use. The model counts by its hash instead."""
     counted_by_hash = ("model", "config") if job.has_one_model else ()
     paths = _input_paths(job, NAME, templated=False)
-    return option_stamps({key: path for key, path in paths.items() if key not in counted_by_hash})
+    return option_stamps((key, path) for key, path in paths if key not in counted_by_hash)
 
 
 @dataclass(frozen=True)

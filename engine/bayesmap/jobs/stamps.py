@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesmap.errors import InputError, redact
-from bayesmap.jobs.file import Job, paths_in
+from bayesmap.jobs.file import Job, map_paths
 from bayesmap.jobs.state import digest
 from bayesmap.scenes.products.stac import read_stac
 from bayesmap.scenes.sources import is_item, is_product_part, locations_of, product_folder
@@ -25,10 +25,10 @@ _FORMAT_1_REPLACING = (".hdr", ".prj", ".tfw", ".j2w", ".pgw", ".jgw", ".wld", "
 _FORMAT_1_SHAPEFILE = (".dbf", ".shx", ".cpg")
 
 
-def option_stamps(paths: Mapping[str, str]) -> list[Stamp]:
+def option_stamps(paths: Iterable[tuple[str, str]]) -> list[Stamp]:
     """Of the files that options name, by option."""
     stamps: list[Stamp] = []
-    for key, path in paths.items():
+    for key, path in paths:
         file = Location.parse(path, with_part=True).file
         try:
             stamps += stamps_of(file)
@@ -52,7 +52,7 @@ def as_in_format_1(stamps: Iterable[Stamp], made_ns: int) -> list[Stamp]:
 
 
 def options_digest(keywords: Mapping[str, Any]) -> str:
-    settings = {**keywords, **{key: redact(path) for key, path in paths_in(keywords).items()}}
+    settings = map_paths(redact, keywords)
     if isinstance(priors := settings.get("priors"), Mapping):  # JSON would take ids for names
         settings["priors"] = sorted(priors.items(), key=repr)
     return digest(settings)

@@ -14,6 +14,7 @@ from rasterio.windows import Window
 from bayesmap.errors import BayesmapError
 from bayesmap.grid import Grid
 from bayesmap.labels.class_column import UNLABELLED, Label, Labelling, LabelNodata, label_rows
+from bayesmap.labels.marks import Marks, marks_of
 from bayesmap.labels.raster import HasZero, LabelRaster
 from bayesmap.labels.source import Areas, LabelledPixels
 from bayesmap.scenes.sources import is_array
@@ -43,6 +44,7 @@ class Shapes(Areas):
     ) -> None:
         self.name, self.table, self.classes = placed.table.name, placed.table, labelling.classes
         self.codes, self.remedy = labelling.codes, labelling.remedy
+        self._shapes, self._grid = placed.geometries, grid
         parts, owners = single_parts(placed.geometries)
         dimensions = shapely.get_dimensions(parts)
         left, top, right, bottom = shapely.bounds(parts).T
@@ -111,6 +113,18 @@ class Shapes(Areas):
             features = features[run]
         rows, columns = np.divmod(cells, int(window.width))
         return LabelledPixels(rows, columns, self.codes[features], features, overlapping)
+
+    def marks(self) -> Marks:
+        """One for each feature on the grid: its centre on the ground, to about a metre."""
+        centres = shapely.get_coordinates(shapely.centroid(self._shapes[self.on_grid]))
+        crs = self._grid.world_crs
+        steps = 1e5 if crs and crs.is_geographic else 1
+        # Shifted, so that no round coordinate lies where the least error would change its step.
+        places = np.floor(np.column_stack(self._grid.to_world(*centres.T)) * steps + 0.37)
+        return marks_of(map(bytes, places.astype("<f8")))
+
+    def outline(self, feature: int, row: int, column: int) -> Any:
+        return self._shapes[feature]
 
 
 def _point_cells(points: NDArray[Any], window: Window) -> tuple[Integers, Integers]:

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
+from rasterio.transform import Affine
 from rasterio.windows import Window
+from shapely.geometry import shape
 
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.labels.class_column import UNLABELLED, Label, LabelNodata, label_values
+from bayesmap.labels.marks import Marks, marks_of
 from bayesmap.labels.source import Areas, LabelledPixels
 from bayesmap.legend import check_id
 from bayesmap.maps.class_names import names_no_class
 from bayesmap.maps.legend import read_legend
 from bayesmap.scenes.open import open_aligned
 from bayesmap.scenes.pixelwise import as_array
+from bayesmap.scenes.raster.file import FileRaster
 from bayesmap.scenes.sources import is_array
 from bayesmap.tiling.windows import spread_cells
 from bayesmap.types import Integers, is_xarray
@@ -28,6 +36,7 @@ HasZero = Callable[[str | None], bool]
 """Whether a map has a class for a reference's 0, given the name that the reference has for it."""
 _WHOLE_BELOW_PIXELS = 1 << 22
 _CELL, _CELLS = (16, 256), 48
+_REACH = 1024
 
 
 class LabelRaster(Areas):
@@ -127,6 +136,32 @@ class LabelRaster(Areas):
             raster.read([channel.index], window, ids)
             zeros += ids.size - int(np.count_nonzero(ids))
         return zeros / sum(window.height * window.width for window in windows)
+
+    def marks(self) -> Marks:
+        """One for the whole raster: of its ids or, if it is large, of its local file."""
+        channel = self._scene.channels[0]
+        raster = channel.placement.raster
+        if math.prod(raster.grid.shape) <= _WHOLE_BELOW_PIXELS:
+            ids = np.empty((1, *raster.grid.shape), channel.dtype)
+            raster.read([channel.index], raster.grid.window, ids)
+            return marks_of([hashlib.sha256(np.fmax(ids, 0).astype("<f4").data).digest()])
+        with suppress(OSError):
+            if isinstance(raster, FileRaster) and not raster.location.is_remote:
+                with Path(raster.location.path).open("rb") as file:
+                    return marks_of([hashlib.file_digest(file, "sha256").digest()])
+        return frozenset()
+
+    def outline(self, feature: int, row: int, column: int) -> Any:
+        """The pixels of one id that are joined to this one, as far as `_REACH` from it."""
+        from rasterio.features import shapes
+
+        around = Window(column - _REACH, row - _REACH, 2 * _REACH, 2 * _REACH)
+        window = around.intersection(self._scene.grid.window)
+        ids = self._scene.read(window).pixels[0]
+        same = ids == ids[row - window.row_off, column - window.col_off]
+        corner = Affine.translation(window.col_off, window.row_off)
+        regions = (shape(each) for each, _ in shapes(same.view(np.uint8), same, transform=corner))
+        return next(each for each in regions if shapely.contains_xy(each, column + 0.5, row + 0.5))
 
     @classmethod
     def from_array(

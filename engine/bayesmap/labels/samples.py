@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bayesmap.bands import Band
 from bayesmap.errors import InputError
 from bayesmap.labels.class_column import UNLABELLED, Label, Labelling, LabelNodata, label_rows
+from bayesmap.scenes.embeddings import decode_columns
 from bayesmap.sensors import name_key
 from bayesmap.types import Floats
 from bayesmap.vectors.table import Table, column_key, read_table
@@ -40,6 +41,8 @@ class SampleTable:
     notes: tuple[str, ...]
     remedy: str
     """What to do if training finds too few classes."""
+    group_names: Table | None = None
+    """A row for each group, with the table's own name for it."""
 
 
 def read_samples(
@@ -47,8 +50,12 @@ def read_samples(
     field: str | None = None,
     bands: Sequence[str] | None = None,
     nodata: LabelNodata = None,
+    decodes: bool = True,
 ) -> SampleTable:
-    """The usable rows. `bands` names the columns to read; by default, all that can be bands."""
+    """The usable rows. `bands` names the columns to read; by default, all that can be bands.
+
+    If it `decodes`, embeddings that were copied from an int8 file are decoded as the file's are.
+    """
     table = source if isinstance(source, Table) else read_table(source)
     labelling = label_rows(table, field, nodata)
     notes = list(labelling.notes)
@@ -64,6 +71,8 @@ def read_samples(
             "its rows are points, give the scene too."
         )
     pixels = np.array([table.numbers(name) for name in names])
+    if decodes and decode_columns(names, pixels):
+        notes.append(f"Decoded the whole numbers of {table.name} as AlphaEarth's int8 values.")
     labelled, complete = labelling.codes != UNLABELLED, np.isfinite(pixels).all(axis=0)
     for skipped, reason in ((~labelled, "no class"), (labelled & ~complete, "an empty band")):
         if skipped.any():
@@ -77,13 +86,21 @@ def read_samples(
             f"'{names[gaps.argmax()]}' is empty in {gaps.max():,}. Fill or delete that column."
         )
     group = table.find(*_GROUP_COLUMNS)
-    groups = None
+    groups = group_names = None
     if group and group not in labelling.fields:
-        groups = np.unique(table.columns[group], return_inverse=True)[1][kept]
+        distinct, groups = np.unique(table.columns[group], return_inverse=True)
+        groups, group_names = groups[kept], Table(table.name, {group: distinct})
     found = tuple(map(Band, names))
     codes = labelling.codes[kept]
     return SampleTable(
-        pixels[:, kept], found, labelling.classes, codes, groups, tuple(notes), labelling.remedy
+        pixels[:, kept],
+        found,
+        labelling.classes,
+        codes,
+        groups,
+        tuple(notes),
+        labelling.remedy,
+        group_names,
     )
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from rasterio.windows import Window
 
 from bayesmap.labels.class_column import Label
+from bayesmap.labels.marks import Marks
 from bayesmap.types import Integers
 from bayesmap.vectors.table import Table
 
@@ -57,4 +58,12 @@ class Areas:
         return windows
 
     def cover(self, window: Window) -> LabelledPixels:
+        raise NotImplementedError
+
+    def marks(self) -> Marks:
+        """Hashes by which these labels can be known again."""
+        raise NotImplementedError
+
+    def outline(self, feature: int, row: int, column: int) -> Any:
+        """The shape, in columns and rows, of this feature or of a raster's region at this pixel."""
         raise NotImplementedError

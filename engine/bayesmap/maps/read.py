@@ -18,6 +18,7 @@ from bayesmap.errors import InputError
 from bayesmap.legend import (
     LEGEND_TAG,
     NOT_CLASSES_TAG,
+    TRAINING_TAG,
     Outcome,
     check_class_count,
     check_id,
@@ -66,6 +67,8 @@ class ClassMap:
     not_classes: frozenset[int]
     """The ids of actions and rejections."""
     nodata: float | None
+    trained_on: tuple[str, ...] = ()
+    """The sketches of the labels that its model was trained on."""
 
     def windows(self) -> list[Window]:
         return plan_windows(self.scene.grid.shape, self.scene.block_shape, _WORKING_BYTES)
@@ -142,4 +145,7 @@ def open_class_map(source: SceneSource) -> Iterator[ClassMap]:
         legend = tuple(each for each in read_legend(raster, source) if each.id != nodata)
         if LEGEND_TAG not in raster.tags:
             others |= {each.id for each in legend if names_no_class(each.name)}
-        yield ClassMap(raster.name, scene, ground_area(scene.grid), legend, others, nodata)
+        trained_on = tuple(raster.tags.get(TRAINING_TAG, "").split())
+        yield ClassMap(
+            raster.name, scene, ground_area(scene.grid), legend, others, nodata, trained_on
+        )

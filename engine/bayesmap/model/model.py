@@ -167,10 +167,10 @@ class Model(Displayed):
                 device = "cuda"
             else:
                 pixels = as_array(pixels)
-        count, are_integers = _describe(pixels)
+        count, storage = _describe(pixels)
         if len(self._spec.inputs.bands) == 1 and len(pixels.shape) == 1 and count != 1:
             pixels, count = pixels[None], 1  # a plain list of values for a one-band model
-        function = self._function(output, device, count, are_integers, *map(as_tuple, settings))
+        function = self._function(output, device, count, storage, *map(as_tuple, settings))
         return function.of_stack(pixels)
 
     def _apply_to_xarray(
@@ -180,24 +180,35 @@ class Model(Displayed):
 
         inputs, (nodata, *units) = self._spec.inputs, map(as_tuple, settings)
         array = XarrayBands.of(pixels, len(inputs.bands) == 1, inputs.stored_units)
-        are_integers = tuple(each.is_integer for each in array.metadata)
+        storage = tuple((each.is_integer, each.is_int8) for each in array.metadata)
         nodata = array.nodata if nodata is None else nodata
-        function = self._function(output, device, array.bands, are_integers, nodata, *units)
+        function = self._function(output, device, array.bands, storage, nodata, *units)
         return array.apply(function, self._spec.legend)
 
     def _new_function(
-        self, output: Output, device: str, bands: Any, are_integers: Any, *settings: Any
+        self, output: Output, device: str, bands: Any, storage: Any, *settings: Any
     ) -> PixelFunction:
-        """A plain array gives its number of bands and one flag, which are quicker to look up."""
+        """`storage` says of each band whether it holds integers, and whether it is stored as int8.
+
+        A plain array gives its number of bands and one such pair, which are quicker to look up.
+        """
         from bayesmap.model.prediction import UnitsCheck, match_array, prediction
         from bayesmap.options import RunOptions
+        from bayesmap.scenes.embeddings import decoding
 
         if is_plain := isinstance(bands, int):
-            bands, are_integers = (Band(),) * bands, (are_integers,) * bands
+            bands, storage = (Band(),) * bands, (storage,) * bands
+        are_integers, are_int8 = zip(*storage, strict=True) if storage else ((), ())
         rows, units, nodata = match_array(self._spec.inputs, bands, are_integers, *settings)
         decider = self.decider(units, RunOptions.from_keywords({"device": device}).device)
         is_all = rows == tuple(range(len(bands)))
         function = prediction(decider, output, None if is_all else rows, nodata)
+        lookups = tuple(
+            decoding(band, self._spec.inputs, at) if are_int8[row] else None
+            for at, (row, band) in enumerate(zip(rows, units, strict=True))
+        )
+        if any(lookups):
+            return replace(function, lookups=lookups)
         if is_plain:
             return function
         # Attributes outlive arithmetic, or are dropped by it, so they may not describe the values.
@@ -210,8 +221,8 @@ class Model(Displayed):
         return Decider(self._spec, bands, device)
 
 
-def _describe(pixels: Any) -> tuple[int, bool]:
-    """The number of bands, and whether they are integers."""
+def _describe(pixels: Any) -> tuple[int, tuple[bool, bool]]:
+    """The number of bands, and whether they are integers and int8."""
     dtype = dtype_of(pixels)
     if dtype.kind not in "iuf" or not pixels.shape:
         raise InputError(
@@ -220,4 +231,4 @@ def _describe(pixels: Any) -> tuple[int, bool]:
         )
     if (count := pixels.shape[0]) != count:
         raise InputError("The number of bands is unknown. Call compute_chunk_sizes() first.")
-    return count, dtype.kind != "f"
+    return count, (dtype.kind != "f", dtype.char == "b")

@@ -25,7 +25,7 @@ def read_array(source: Any, stored_units: bool = False, flatten: bool = False) -
     `stored_units` asks for the scale and offset that lead to stored values, not to physical ones.
     `flatten` allows further axes, such as time, and stacks their images one below the other.
     """
-    grid, tags, notes = None, {}, []
+    grid, tags, notes, int8 = None, {}, [], set()
     if is_xarray(source):
         from bayesmap.scenes.xarray import XarrayBands
 
@@ -37,6 +37,7 @@ def read_array(source: Any, stored_units: bool = False, flatten: bool = False) -
                 "result has no CRS and no hectares."
             )
         bands, nodata, tags = described.bands, described.declared_nodata, described.tags
+        int8 = {at for at, each in enumerate(described.metadata) if each.is_int8}
     else:
         data = as_stack(source)
         bands, nodata = (Band(),) * len(data), (None,) * len(data)
@@ -52,7 +53,9 @@ def read_array(source: Any, stored_units: bool = False, flatten: bool = False) -
         )
     grid = grid or Grid(math.prod(shape[:-1]), math.prod(shape[-1:]))
     raster = (DaskRaster if is_dask(data[0]) else ArrayRaster)(data, grid, nodata, tags)
-    stored = tuple(StoredBand(band, raster, index) for index, band in enumerate(bands, 1))
+    stored = tuple(
+        StoredBand(band, raster, at + 1, was_int8=at in int8) for at, band in enumerate(bands)
+    )
     return Manifest(stored, tuple(range(len(bands))), notes=tuple(notes))
 
 

@@ -25,6 +25,8 @@ class StoredBand:
     """From the product's metadata, for a file with no tag of its own."""
     saturated: float | None = None
     """The value that the product's metadata gives a pixel beyond the sensor's range."""
+    was_int8: bool = False
+    """Whether xarray read it from int8, which it turns into floats to mask the nodata."""
 
 
 @dataclass(frozen=True)

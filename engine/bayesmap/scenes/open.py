@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from bayesmap.bands import Inputs, find_bands, with_units
 from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.names import listing
 from bayesmap.options import SceneOptions
+from bayesmap.scenes.embeddings import decoding
 from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand, quality_flags
 from bayesmap.scenes.masks import Clip, FlagMask, clip_grid
 from bayesmap.scenes.products.plain import with_tags
@@ -26,6 +29,7 @@ from bayesmap.scenes.stack import Stack
 from bayesmap.scenes.survey import check_scale, empty_bands, with_fill
 from bayesmap.storage.location import Location, is_path
 from bayesmap.types import is_xarray
+from bayesmap_kernels.lookup import Lookup
 
 MAX_SIDE = 1 << 22
 """Pixels along a side that --resolution may ask for."""
@@ -59,9 +63,15 @@ def open_scene(
             [rasters.open(manifest.bands[at].source) for at in chosen], options
         )
 
-        def channels(positions: Iterable[int]) -> tuple[Channel, ...]:
-            bands = (manifest.bands[at] for at in positions)
-            return tuple(rasters.channel(band, grid, options.nodata, is_imagery) for band in bands)
+        def channel(at: int) -> Channel:
+            plain = rasters.channel(manifest.bands[at], grid, options.nodata)
+            if not is_imagery:
+                return plain
+            if plain.dtype == np.int8 or manifest.bands[at].was_int8:
+                served = (inputs, used.index(at)) if at in used else ()
+                return replace(plain, lookup=decoding(plain.band, *served))
+            greys = plain.placement.raster.greys()
+            return replace(plain, lookup=Lookup(np.array(greys, plain.dtype))) if greys else plain
 
         clouds, cloud_notes = _clouds(manifest, used, options)
         masks = [
@@ -70,7 +80,7 @@ def open_scene(
         scene = Stack(
             scene_name(source),
             grid,
-            channels(used),
+            tuple(map(channel, used)),
             Inputs(tuple(each.band for each in manifest.bands), used),
             rasters.opened,
             notes=(*manifest.notes, *notes, *cloud_notes),
@@ -85,13 +95,13 @@ def open_scene(
             and options.nodata is None
             and not manifest.is_product
         ):
-            read = {channel.placement.raster for channel in scene.channels}
+            read = {each.placement.raster for each in scene.channels}
             spare = [
                 at
                 for at in _features(manifest)
                 if at not in used and manifest.bands[at].source in read
             ]
-            scene = with_fill(scene, channels(spare), threads)
+            scene = with_fill(scene, list(map(channel, spare)), threads)
         if is_xarray(source) and not (options.scale or stored_units):
             check_scale(scene)
         return replace(scene, masks=tuple(masks), outline=clip.outline, clip_pixels=clip.pixels)
@@ -161,13 +171,7 @@ class _Rasters:
             self._placements[raster] = Placement.of(raster, grid)
         return self._placements[raster]
 
-    def channel(
-        self,
-        band: StoredBand,
-        grid: Grid,
-        override: float | str | None = None,
-        is_imagery: bool = False,
-    ) -> Channel:
+    def channel(self, band: StoredBand, grid: Grid, override: float | str | None = None) -> Channel:
         """`override` takes the place of whatever nodata is declared."""
         placement = self.place(band.source, grid)
         raster, at = placement.raster, band.index - 1
@@ -180,8 +184,7 @@ class _Rasters:
         nodata = stored_nodata(None if isinstance(value, str) else value, raster.dtypes[at])
         mask = None if override is not None and raster.masks_are_nodata[at] else raster.masks[at]
         saturated = None if override == "none" else band.saturated
-        greys = raster.greys() if is_imagery else None
-        return Channel(band.band, placement, band.index, nodata, mask, saturated, greys)
+        return Channel(band.band, placement, band.index, nodata, mask, saturated)
 
     def mask(self, flags: FlagBand, grid: Grid) -> FlagMask:
         placement = self.place(flags.source, grid)

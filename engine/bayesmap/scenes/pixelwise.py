@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesmap.errors import InputError
 from bayesmap.types import is_dask, is_on_gpu
 from bayesmap_kernels.pixels import reads_in_place
+
+if TYPE_CHECKING:
+    from bayesmap_kernels.lookup import Lookup
 
 _SLAB_BYTES = 1 << 19
 """Pixels that must be gathered are copied this much at a time, so that they stay in the cache."""
@@ -37,6 +40,8 @@ class PixelFunction:
     """Whether a masked array gives a masked array."""
     check: Callable[[Sequence[np.ndarray]], None] | None = None
     """Sees the used bands of each array or chunk first, and may refuse them."""
+    lookups: tuple[Lookup | None, ...] = ()
+    """Per used band, if any has a table for its stored values."""
 
     def used(self, bands: Any) -> list[Any]:
         """Of one item per band, those that are used, in order."""
@@ -45,7 +50,7 @@ class PixelFunction:
     def of_stack(self, pixels: Any) -> Any:
         """For one array of every band."""
         if type(pixels) is np.ndarray:
-            if pixels.nbytes > _SLAB_BYTES and not reads_in_place(pixels):
+            if pixels.nbytes > _SLAB_BYTES and (self.lookups or not reads_in_place(pixels)):
                 return self.of_planes(*self.used(pixels))
             if self.check:
                 self.check(self.used(pixels))
@@ -78,7 +83,20 @@ class PixelFunction:
         return result
 
     def _compute(self, pixels: Any, valid: np.ndarray | None) -> Any:
-        return self.compute(pixels, valid, self.nodata, self.rows)
+        if not self.lookups:
+            return self.compute(pixels, valid, self.nodata, self.rows)
+        if is_on_gpu(pixels):
+            raise InputError("Embeddings on a GPU must be floats. Decode the int8 values first.")
+        # Imported here so that reading, saving and inspecting a model do not wait for Numba.
+        from bayesmap_kernels.lookup import look_up
+        from bayesmap_kernels.validity import valid_pixels
+
+        values = np.empty((len(self.lookups), *pixels.shape[1:]), np.result_type(pixels, "f4"))
+        look_up(self.lookups, self.used(pixels), values)
+        if self.nodata:
+            kept = valid_pixels(pixels, self.nodata, rows=self.rows)
+            valid = kept if valid is None else valid & kept
+        return self.compute(values, valid, None, None)
 
     def _masked(self, pixels: np.ma.MaskedArray) -> np.ndarray:
         hidden = np.any(self.used(np.ma.getmaskarray(pixels)), axis=0)

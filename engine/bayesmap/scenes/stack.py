@@ -18,6 +18,7 @@ from bayesmap.scenes.masks import Mask, Outline, StoredMask
 from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.channels import Channel, common_blocks, extreme_near, read_channels
 from bayesmap.scenes.scene import Tile
+from bayesmap_kernels.lookup import Lookup, look_up
 from bayesmap_kernels.validity import valid_pixels
 
 
@@ -91,7 +92,15 @@ class Stack:
 
     @cached_property
     def dtype(self) -> np.dtype:
+        return np.result_type(self._stored_dtype, *(each.values for each in self._lookups if each))
+
+    @cached_property
+    def _stored_dtype(self) -> np.dtype:
         return np.result_type(*{channel.dtype for channel in self.channels})
+
+    @cached_property
+    def _lookups(self) -> tuple[Lookup | None, ...]:
+        return tuple(channel.lookup for channel in self.channels)
 
     @cached_property
     def nodata(self) -> tuple[float | None, ...]:
@@ -123,21 +132,21 @@ class Stack:
     def read(self, window: Window, marks_nan: bool = True) -> Tile:
         window = Window(*map(int, window.flatten()))
         view = self._view(window)
-        pixels = self._buffer(window) if view is None else view
+        pixels = self._buffer("stored", window, self._stored_dtype) if view is None else view
         masks = [self.outline(window)] if self.outline else []
         masks += [mask(window) for mask in self._all_masks if all(map(np.any, masks))]
         if view is None:
             if masks and not reduce(np.logical_and, masks).any():  # spare the decoding
+                pixels = (
+                    self._buffer("values", window, self.dtype) if any(self._lookups) else pixels
+                )
                 pixels[...] = 0
                 return Tile(pixels, np.zeros(pixels.shape[1:], bool))
             masks += read_channels(self.channels, window, pixels)
         if marks_nan or self._markers != [(None,) * len(self.channels)]:
             masks += [valid_pixels(pixels, markers) for markers in self._markers]
-        for band, channel in zip(pixels, self.channels, strict=True):
-            if channel.greys:
-                np.array(channel.greys, band.dtype).take(
-                    band.astype(np.intp), out=band, mode="clip"
-                )
+        if any(self._lookups):
+            pixels = look_up(self._lookups, pixels, self._buffer("values", window, self.dtype))
         for fill in self.fills:
             masks += fill.masks(window, pixels)
         masks = [mask for mask in masks if not mask.all()]
@@ -155,9 +164,10 @@ class Stack:
         """The sets of a value per band that mark missing pixels."""
         extremes = tuple(extreme_near(channel.nodata, channel.dtype) for channel in self.channels)
         saturated = tuple(channel.saturated for channel in self.channels)
-        sets = dict.fromkeys((self.nodata, extremes, saturated))
+        undefined = tuple(each.undefined if each else None for each in self._lookups)
+        sets = dict.fromkeys((self.nodata, extremes, saturated, undefined))
         markers = [each for each in sets if set(each) != {None}]
-        return markers or ([self.nodata] if self.dtype.kind == "f" else [])
+        return markers or ([self.nodata] if self._stored_dtype.kind == "f" else [])
 
     def _view(self, window: Window) -> np.ndarray | None:
         placement = self.channels[0].placement
@@ -165,9 +175,9 @@ class Stack:
             return None
         return placement.view([channel.index for channel in self.channels], window)
 
-    def _buffer(self, window: Window) -> np.ndarray:
-        buffers = vars(self).setdefault("_buffers", threading.local())
+    def _buffer(self, name: str, window: Window, dtype: np.dtype) -> np.ndarray:
+        buffers = vars(vars(self).setdefault("_buffers", threading.local()))
         size = len(self.channels) * window.height * window.width
-        if not hasattr(buffers, "pixels") or buffers.pixels.size < size:
-            buffers.pixels = np.empty(size, self.dtype)
-        return buffers.pixels[:size].reshape(len(self.channels), window.height, window.width)
+        if name not in buffers or buffers[name].size < size:
+            buffers[name] = np.empty(size, dtype)
+        return buffers[name][:size].reshape(len(self.channels), window.height, window.width)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
 
 from bayesmap.bands import Band, name_bands
@@ -34,6 +35,8 @@ class _BandMetadata:
     name: str | None
     colour: str | None
     is_integer: bool
+    is_int8: bool
+    """As stored, even if xarray has since made it a float to mask its nodata."""
     nodata: Any
     masked: Any
     """The stored value that xarray has replaced with NaN."""
@@ -253,6 +256,7 @@ def _metadata(array: xr.DataArray, dimension: Hashable | None) -> list[_BandMeta
         _names(array, dimension, labels),
         _coordinate(array, "common_name", dimension, count),
         [array.dtype.kind != "f"] * count,
+        [array.dtype == "int8" or _is_masked_int8(array)] * count,
         setting(array.attrs, *_NODATA_ATTRIBUTES),
         setting(array.encoding, "_FillValue"),
         units(array.attrs),
@@ -263,6 +267,11 @@ def _metadata(array: xr.DataArray, dimension: Hashable | None) -> list[_BandMeta
     return [
         _with_stac(_BandMetadata(*row), stac) for row, stac in zip(columns, assets, strict=True)
     ]
+
+
+def _is_masked_int8(array: xr.DataArray) -> bool:
+    stored = array.encoding.get("rasterio_dtype", array.encoding.get("dtype"))
+    return str(stored) == "int8" and set(np.ravel(array.encoding.get("scale_factor", 1))) == {1}
 
 
 def _with_stac(band: _BandMetadata, stac: Any) -> _BandMetadata:

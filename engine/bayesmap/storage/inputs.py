@@ -21,7 +21,7 @@ from bayesmap.storage.sidecars import read_with, vrt_sources
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_OUTPUTS = ("output", "preview", "html")
+_OUTPUTS = ("output", "preview", "html", "review")
 
 
 @dataclass

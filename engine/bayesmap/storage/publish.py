@@ -31,6 +31,7 @@ _ENDINGS = {
     "preview": ("a PNG", ".png"),
     "model": ("YAML", ".yaml", ".yml"),
     "report": ("HTML", ".html", ".htm"),
+    "review": ("a GeoPackage", ".gpkg"),
     "table": ("CSV", ".csv"),
 }
 _publishing_lock = threading.RLock()

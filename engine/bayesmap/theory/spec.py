@@ -12,6 +12,7 @@ import numpy as np
 from bayesmap.bands import Inputs
 from bayesmap.errors import InputError
 from bayesmap.legend import MAX_CLASSES, MAX_ID, Legend, Outcome
+from bayesmap.sensors import is_embedding
 from bayesmap.theory.decision import MAX_MINIMAX_CLASSES, Decision
 from bayesmap.theory.gaussian import Gaussian, frozen
 from bayesmap.types import Floats
@@ -81,6 +82,8 @@ class ModelSpec:
     """The training scene's mean log-likelihood, as the fit check measures it."""
     held_out_error: float | None = None
     """The share of labelled pixels that cross-validation got wrong."""
+    trained_on: tuple[str, ...] = field(default=(), compare=False)
+    """A sketch of each set of training labels, by which `assess` knows them again."""
 
     def __post_init__(self) -> None:
         _check_statistics(self)
@@ -89,6 +92,7 @@ class ModelSpec:
         self.decision.check_names([signature.name for signature in self.classes])
         object.__setattr__(self, "classes", _normalised(self.classes))
         _check_rule(self)
+        object.__setattr__(self, "inputs", replace(self.inputs, decodes=_fits_decoded(self)))
 
     @property
     def dimensions(self) -> int:
@@ -218,6 +222,13 @@ def _check_inputs(spec: ModelSpec) -> None:
             "Give one value per band.",
             ("bands",),
         )
+
+
+def _fits_decoded(spec: ModelSpec) -> bool:
+    """Decoded embeddings lie within ±1, so a model with larger means was fitted to the integers."""
+    means = [spec.projection.centre] if spec.projection else [each.mean for each in spec.gaussians]
+    named = [at for at, band in enumerate(spec.inputs.used_bands) if is_embedding(band.name)]
+    return bool(np.abs(means)[:, named or slice(None)].max() <= 1)
 
 
 def _outcome_keys(spec: ModelSpec) -> Iterator[tuple[str | int, ...]]:

@@ -13,11 +13,12 @@ import numpy as np
 
 from bayesmap.bands import Inputs
 from bayesmap.keywords import TrainKeywords, takes_options
+from bayesmap.labels.marks import sketches
 from bayesmap.model.coverage import SAMPLE_PIXELS, coverage
 from bayesmap.model.file.config import read_training_config
 from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
-from bayesmap.options import RunOptions, SceneOptions, TrainingOptions
+from bayesmap.options import ReviewOptions, RunOptions, SceneOptions, TrainingOptions
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.storage.inputs import protects_inputs
@@ -26,6 +27,7 @@ from bayesmap.theory.spec import ModelSpec
 from bayesmap.tiling.threads import thread_count
 from bayesmap.training.fit import estimate_from
 from bayesmap.training.outline import named_inputs, outline_model
+from bayesmap.training.review import check_review, write_review
 from bayesmap.training.scenes import LabelledScene
 from bayesmap.training.sources import open_sources, pair_up
 from bayesmap.training.statistics import TrainingSet
@@ -34,7 +36,7 @@ from bayesmap.training.tally import Tally
 from bayesmap.types import Integers
 
 
-@takes_options(TrainingOptions, SceneOptions, RunOptions)
+@takes_options(TrainingOptions, ReviewOptions, SceneOptions, RunOptions)
 def train(
     scene: SceneSource | Sequence[SceneSource] | None = None,
     training: Any = None,
@@ -45,13 +47,13 @@ def train(
     """Estimate a model. Its `notes` say what was skipped, left out, shrunk or chosen.
 
     `scene` is a raster, a list of band files, a product, an open dataset, a STAC item or an array
-    (bands, ...); a table of samples needs none. `scenes=[...]` trains on several, with one
-    `training` for all or a list of one each.
+    (bands, ...); a table of samples needs none. `training` may list several sets of labels.
+    `scenes=[...]` trains on several, with one `training` for all or a list with an item for each.
     """
     return fit_model(scene, training, scenes=scenes, **keywords).model
 
 
-@takes_options(TrainingOptions, SceneOptions, RunOptions)
+@takes_options(TrainingOptions, ReviewOptions, SceneOptions, RunOptions)
 @protects_inputs
 def fit_model(
     scene: SceneSource | Sequence[SceneSource] | None = None,
@@ -65,6 +67,7 @@ def fit_model(
     `scene`, `training` and `scenes` are those of `train`.
     """
     options, run = TrainingOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
+    check_review(review := ReviewOptions.from_keywords(keywords), options.tunes)
     config = read_training_config(options.config, options.priors)
     pairs, tally = pair_up(scene, scenes, training), Tally()
     with ExitStack() as stack:
@@ -83,12 +86,16 @@ def fit_model(
             partial(_surroundings, on_scenes) if len(on_scenes) == len(sources) else None,
             _labelled_share(evidence, on_scenes) if len(on_scenes) == len(sources) else None,
         )
-        spec = replace(estimate.spec, decision=outline.decision)
+        trained_on = sketches(source.marks for source in sources)
+        spec = replace(estimate.spec, decision=outline.decision, trained_on=trained_on)
         spec = replace(spec, coverage=_coverage(spec, sources[0].inputs, on_scenes, run))
+        if review.review and estimate.tuning:
+            names = [each.name for each in spec.classes]
+            write_review(review.review, review.overwrite, estimate.tuning.suspects, sources, names)
     notes = [*(config.notes if config else ()), *tally.notes]
     if isinstance(options.priors, str) and config and config.has_priors:
         notes.append(f"--priors {options.priors} takes the place of the config's priors.")
-    return summarise(spec, estimate, [source.name for source in sources], notes)
+    return summarise(spec, estimate, evidence, [source.name for source in sources], notes)
 
 
 def _labelled_share(evidence: TrainingSet, sources: Sequence[LabelledScene]) -> float:

@@ -14,6 +14,7 @@ from bayesmap.bands import Inputs, band_units
 from bayesmap.errors import InputError
 from bayesmap.labels.areas import Shapes
 from bayesmap.labels.class_column import negative_note
+from bayesmap.labels.marks import Marks
 from bayesmap.labels.raster import LabelRaster
 from bayesmap.labels.source import Areas, LabelledPixels
 from bayesmap.legend import check_class_count
@@ -63,6 +64,10 @@ class LabelledScene:
     @property
     def inputs(self) -> Inputs:
         return self.scene.inputs
+
+    @property
+    def marks(self) -> Marks:
+        return self.areas.marks()
 
     @property
     def windows(self) -> list[Window]:

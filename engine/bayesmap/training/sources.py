@@ -31,25 +31,44 @@ TrainingSource = LabelledScene | Rows
 
 
 def pair_up(scene: Any, scenes: Any, training: Any) -> list[tuple[Any, Any]]:
-    """Each scene with its labels. A plain list of files with one set of labels is one scene."""
+    """Each scene with each of its sets of labels.
+
+    A plain list of files is one scene, unless `training` lists a set of labels for each file.
+    """
     has_several_labels = _lists_label_sets(training, scene)
     if scenes is not None and scene is not None:
         raise InputError("Give either scene or scenes, not both.", ("scenes",))
     if scenes is None and _is_list(scene):
         is_nested = _names_files(scene) and any(map(_is_list, scene))
-        scenes = scene if is_nested or (has_several_labels and len(training) > 1) else None
+        scenes = (
+            scene if is_nested or (has_several_labels and len(training) == len(scene) > 1) else None
+        )
+    labels = training if has_several_labels else [training]
     if scenes is None:
-        return [(scene, each) for each in (training if has_several_labels else [training])]
+        return [(scene, each) for own in labels for each in _label_sets(own, scene)]
     if not _is_list(scenes):
         raise InputError("scenes must be a list of one or more scenes.", ("scenes",))
-    labels = training if has_several_labels else [training]
+    if len(scenes) == 1:
+        return [(scenes[0], each) for own in labels for each in _label_sets(own, scenes[0])]
     if len(labels) not in (1, len(scenes)):
         raise InputError(
             f"There are {len(scenes)} scenes but {len(labels)} sets of labels. Give one set for "
-            "all, or one for each.",
+            "all, or one for each. A list within the list is several sets for its scene.",
             ("training",),
         )
-    return list(zip(scenes, list(labels) * len(scenes), strict=False))
+    pairs = zip(scenes, list(labels) * len(scenes), strict=False)
+    return [(scene, each) for scene, own in pairs for each in _label_sets(own, scene)]
+
+
+def _label_sets(labels: Any, scene: Any) -> Sequence[Any]:
+    return labels if _lists_label_sets(labels, scene) and _are_sets(labels) else [labels]
+
+
+def _are_sets(labels: Sequence[Any]) -> bool:
+    """Whether no item could be a row of an image of ids."""
+    return all(
+        is_path(each) or has_features(each) or getattr(each, "ndim", 0) > 1 for each in labels
+    )
 
 
 def open_sources(
@@ -61,6 +80,7 @@ def open_sources(
 ) -> list[TrainingSource]:
     """The first source decides the bands, and those of the others are matched to them."""
     sources: list[TrainingSource] = []
+    opened: dict[tuple[int, bool], Stack] = {}
     for at, (scene, labels) in enumerate(pairs):
         inputs = sources[0].inputs if sources else None
         boxes = config if at == 0 and config and any(e.boxes for e in config.classes) else None
@@ -77,9 +97,12 @@ def open_sources(
             rows = with_options(_samples(scene, labels, how, bool(boxes)), options)
             found = [_matched(rows, inputs) if inputs else rows]
         else:
-            opened = stack.enter_context(open_scene(scene, options, inputs, flatten=axes > 2))
+            if (key := (id(scene), axes > 2)) not in opened:
+                opened[key] = stack.enter_context(
+                    open_scene(scene, options, inputs, flatten=key[1])
+                )
             labels = in_image_order(labels, scene) if axes else labels
-            found = list(_on_scene(opened, labels, how, boxes, stack))
+            found = list(_on_scene(opened[key], labels, how, boxes, stack))
         sources += [each.numbered(len(sources) + step) for step, each in enumerate(found)]
     return sources
 
@@ -151,8 +174,11 @@ def _is_list(value: Any) -> bool:
 
 def _lists_label_sets(training: Any, scene: Any) -> bool:
     """Whether the items of a list are whole sets of labels, and not the classes of samples."""
-    if not _is_list(training) or hasattr(scene, "ndim"):
+    if not _is_list(training):
         return False
+    if hasattr(scene, "ndim") or is_xarray(scene):
+        is_image = scene.ndim > 2 if hasattr(scene, "ndim") else len(scene.dims) > 1
+        return is_image and _are_sets(training)
     return (
         scene is None
         or _names_files(scene)

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from bayesmap.model.model import Model
 from bayesmap.report.display import Displayed
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.training.fit import Fit
+from bayesmap.training.statistics import NO_AREA, TrainingSet, by_code
+from bayesmap.training.tuning.folds import area_ids
 from bayesmap.training.tuning.run import Suspect
 
 _MOST_NOTED = 20
@@ -77,21 +81,33 @@ class TrainingSummary(Displayed):
 
 
 def summarise(
-    spec: ModelSpec, estimate: Fit, source_names: Sequence[str], notes: Sequence[str]
+    spec: ModelSpec,
+    estimate: Fit,
+    evidence: TrainingSet,
+    source_names: Sequence[str],
+    notes: Sequence[str],
 ) -> TrainingSummary:
     report, notes = _report(estimate, source_names), [*notes, *estimate.notes]
     if report:
         settings = _settings(estimate, report)
         notes.append(f"Tuning chose {settings}; held-out accuracy {report.accuracy:.1%}.")
         notes += map(str, report.mislabelled[:_MOST_NOTED])
-    if estimate.tuning and (lone := estimate.tuning.in_one_area):
+    if lone := _in_one_area(evidence):
+        flaw = "The held-out figures are too good" if report else "The spread may be too narrow"
         notes.append(
-            "The held-out figures are too good for a class that has one training area: "
+            f"{flaw} for a class that has one training area: "
             f"{', '.join(spec.classes[at].name for at in lone)}. Draw several, far apart."
         )
     shape, features = estimate.recipe.covariance, estimate.recipe.features
     model = Model(spec, dict.fromkeys(notes))
     return TrainingSummary(model, shape.form, shape.shrinkage, shape.ridge, features, report)
+
+
+def _in_one_area(training: TrainingSet) -> tuple[int, ...]:
+    """The classes whose pixels all lie in one polygon, or in one region of a label raster."""
+    areas = area_ids(training)
+    classes = enumerate(areas[members] for members in by_code(training.sample.codes))
+    return tuple(code for code, own in classes if own[0] != NO_AREA and not np.ptp(own))
 
 
 def _report(estimate: Fit, source_names: Sequence[str]) -> TuningReport | None:

@@ -10,8 +10,10 @@ import numpy as np
 from bayesmap.bands import Band, Inputs, band_units, find_bands, name_bands, with_units
 from bayesmap.errors import InputError
 from bayesmap.labels.class_column import UNLABELLED, Label, LabelNodata, label_values
+from bayesmap.labels.marks import Marks, row_marks
 from bayesmap.labels.samples import read_samples
 from bayesmap.options import RunOptions, SceneOptions, TrainingOptions
+from bayesmap.scenes.embeddings import decode_columns
 from bayesmap.scenes.pixelwise import as_array
 from bayesmap.theory.spec import check_size
 from bayesmap.training.statistics import Sample
@@ -35,6 +37,9 @@ class Rows:
     notes: tuple[str, ...] = ()
     nodata: tuple[float | None, ...] = ()
     """One for each used band."""
+    groups: Table | None = None
+    """A row for each area, where a table says which samples belong together."""
+    marks: Marks = frozenset()
 
     def gather(self, tally: Tally, _run: RunOptions) -> None:
         check_size(1, 1, 0, len(self.inputs.used))
@@ -76,7 +81,16 @@ def table_rows(table: Table, options: TrainingOptions, columns: list[str] | None
     samples = read_samples(table, options.field, columns, options.label_nodata)
     inputs = Inputs.from_bands(name_bands([band.name for band in samples.bands], table.name))
     stored = Sample.from_rows(samples.pixels, samples.codes, samples.groups)
-    return Rows(table.name, stored, inputs, samples.classes, samples.remedy, samples.notes)
+    return Rows(
+        table.name,
+        stored,
+        inputs,
+        samples.classes,
+        samples.remedy,
+        samples.notes,
+        groups=samples.group_names,
+        marks=row_marks(table),
+    )
 
 
 def as_samples_of(rows: Rows, inputs: Inputs) -> Rows:
@@ -135,6 +149,9 @@ def array_rows(pixels: Any, labels: Any, unlabelled: LabelNodata = None) -> Rows
     points = pixels[:, rows]
     if np.ma.is_masked(points):
         points = points.astype(np.float64).filled(np.nan)
+    if bands and not any(band.is_scaled for band in bands):
+        floats = np.array(points, np.float64, order="C")
+        points = floats if decode_columns([band.name for band in bands], floats) else points
     stored = Sample.from_rows(np.asarray(points), labelling.codes[rows])
     stored.places[1] = rows
     inputs = Inputs.from_bands(bands or [Band()] * len(pixels))

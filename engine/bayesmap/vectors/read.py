@@ -75,7 +75,10 @@ def _read_file(source: Location, field: str | None) -> Vectors:
     try:
         location = _inside_archive(path)
         layers = _layers(location, name, layer, field)
-        parts = {each: pyogrio.raw.read(location, each, datetime_as_string=True) for each in layers}
+        parts = {
+            each: pyogrio.raw.read(location, each, datetime_as_string=True, return_fids=True)
+            for each in layers
+        }
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         reason = str(error).split(";")[0].rstrip(". ")
         advice = "Check that it is whole, or export it as a GeoPackage."
@@ -182,4 +185,5 @@ def _joined_attributes(name: str, parts: list[Any]) -> Table:
     joined = (
         np.concatenate([each.get(field, blank) for each, blank in layers]) for field in fields
     )
-    return Table.from_attributes(name, zip(fields, joined, strict=True))
+    table = Table.from_attributes(name, zip(fields, joined, strict=True))
+    return replace(table, fids=np.concatenate([fids for _, fids, _, _ in parts]))

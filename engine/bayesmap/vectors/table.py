@@ -61,6 +61,8 @@ class Table:
     lines: Sequence[int] | None = None
     """The line number of each row, if the table came from a text file."""
     delimiter: str = ","
+    fids: Integers | None = None
+    """The id of each row's feature, if GDAL read it from a file."""
 
     @classmethod
     def from_attributes(cls, name: str, attributes: Iterable[tuple[Any, Any]]) -> Table:

@@ -172,6 +172,7 @@ class ModelFile(TypedDict, total=False):
     coverage: Annotated[_Share, about("The share of the training scene that fits some class.")]
     likelihood: Annotated[float, about("The training scene's mean log-likelihood.")]
     held_out_error: Annotated[_Share, about("The share that cross-validation got wrong.")]
+    trained_on: Annotated[list[Text], about("Hashes by which `assess` knows the training labels.")]
     covariance: Annotated[_Matrix, about("Shared by every Gaussian that has none of its own.")]
     projection: ProjectionSection
     calibration: CalibrationSection

@@ -67,6 +67,7 @@ def read_model(document: Document) -> ModelSpec:
             content.get("coverage"),
             content.get("likelihood"),
             content.get("held_out_error"),
+            tuple(content.get("trained_on", ())),
         )
     if solved := decision.get("solved"):
         weights = tuple(-math.inf if each is None else each for each in solved["log_weights"])

@@ -102,6 +102,7 @@ def _content(spec: ModelSpec, shared: Floats | None, store: Store) -> dict[str, 
         classes=[_signature(each, shared is None, store) for each in spec.classes],
         covariance=None if shared is None else store("covariances", shared),
         projection=projection,
+        trained_on=list(spec.trained_on) or None,
     )
 
 

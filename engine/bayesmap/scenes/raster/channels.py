@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from rasterio.windows import Window
@@ -14,6 +14,7 @@ from bayesmap.errors import InputError
 from bayesmap.grid import Grid
 from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.placement import Placement
+from bayesmap_kernels.lookup import Lookup
 
 _BLOCK_PIXELS = 1 << 20
 
@@ -29,11 +30,12 @@ class Channel:
     mask: int | None = None
     """The raster's band whose mask applies to this one."""
     saturated: float | None = None
-    greys: tuple[int, ...] | None = None
-    """The grey that a palette gives each stored value."""
+    lookup: Lookup | None = field(default=None, compare=False)
+    """What the stored values stand for: a palette's greys, or an embedding's values."""
 
     @property
     def dtype(self) -> np.dtype:
+        """As stored."""
         return self.placement.raster.dtypes[self.index - 1]
 
 

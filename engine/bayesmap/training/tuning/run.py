@@ -67,8 +67,6 @@ class Tuning:
     """None for a class that lies in one place, so that it could not be held out."""
     trials: int
     suspects: tuple[Suspect, ...]
-    in_one_area: tuple[int, ...]
-    """The classes whose only polygon was held out in parts, so their accuracy is optimistic."""
 
 
 def tune(
@@ -118,7 +116,6 @@ def tune(
         ),
         trials,
         _suspects(validation, trial),
-        _in_one_area(training),
     )
 
 
@@ -144,12 +141,6 @@ def _choose(
             name = "training"
     recipe = Search(each[name], groups).improve(start, space)
     return recipe, name, len(each[name].trials)
-
-
-def _in_one_area(training: TrainingSet) -> tuple[int, ...]:
-    areas = area_ids(training)
-    classes = enumerate(areas[members] for members in by_code(training.sample.codes))
-    return tuple(code for code, own in classes if own[0] != NO_AREA and not np.ptp(own))
 
 
 def _smoothed_temperature(
