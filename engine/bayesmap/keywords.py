@@ -110,6 +110,7 @@ class ClassifyingKeywords(TypedDict, total=False):
     layer: str | Iterable[str] | None
     smooth: float | None
     prior_map: PathLike | _Array | _Dataset | None
+    adapt_bands: bool | None
     adapt_priors: bool | None
 
 

@@ -349,6 +349,7 @@ class ClassifyOptions(Options):
     prior_map: _File | Any | None = option(
         "A raster with a band of priors per class, on any grid.", "FILE", path=True, objects=_ARRAY
     )
+    adapt_bands: bool = switch("Fit each band's offset to this scene, with no labels.")
     adapt_priors: bool = switch("Re-estimate the priors on a sample of this scene.")
 
 

@@ -21,11 +21,10 @@ from bayesmap.legend import TRAINING_TAG, Legend
 from bayesmap.maps.destination import Destination
 from bayesmap.maps.legend import layer_path
 from bayesmap.maps.write import ClassArea, MapTile, Unmapped, WindowLimits, write_map
-from bayesmap.model.coverage import check_fit
 from bayesmap.model.file.config import read_training_config
+from bayesmap.model.fit_check import Fit, check_fit
 from bayesmap.model.load import as_model, model_hash
 from bayesmap.model.model import Model
-from bayesmap.model.packed import Decider
 from bayesmap.options import (
     LAYERS,
     ClassifyOptions,
@@ -63,6 +62,8 @@ class ClassifySummary(Displayed):
     preview: str | None
     priors: dict[str, float] | None
     """By class, as used; None under a prior map."""
+    band_offsets: tuple[float, ...] | None
+    """What `adapt_bands` added to each of the model's bands; None if they were left alone."""
     notes: tuple[str, ...]
 
 
@@ -107,7 +108,7 @@ def classify(
             notes += prior_map.raster.notes
         destination = _destination(output, chosen, options, writing)
         destination.check()
-        decider, covered = _fitted_decider(opened, chosen, options, run, notes)
+        decider, covered, offsets = _fitted_decider(opened, chosen, options, run, notes)
         label, limits = _labeller(
             WindowClassifier(opened, decider, options.layer, prior_map), options
         )
@@ -126,6 +127,7 @@ def classify(
         layers={name: str(layer_path(output or "", name)) for name in options.layer},
         preview=writing.preview,
         priors=None if prior_map else {each.name: each.prior for each in decider.spec.classes},
+        band_offsets=offsets,
         notes=tuple(dict.fromkeys([*notes, *_stale_layer_notes(output, options)])),
     )
 
@@ -172,10 +174,11 @@ def _destination(
 
 def _fitted_decider(
     scene: Stack, model: Model, options: ClassifyOptions, run: RunOptions, notes: list[str]
-) -> tuple[Decider, float]:
-    """The model packed for the scene, if it fits it, and its coverage. Adds to the notes."""
+) -> Fit:
+    """The model packed for the scene, if it fits it, and adapted as asked. Adds to the notes."""
     decider, threads = model.decider(scene.bands), thread_count(run)
-    covered, remarks = check_fit(decider, scene, threads, options.allow_misfit)
+    fit, remarks = check_fit(decider, scene, threads, options.allow_misfit, options.adapt_bands)
+    decider = fit.decider
     notes += remarks
     if options.adapt_priors:
         decider = adapt_to_scene(decider, scene, threads)
@@ -183,8 +186,8 @@ def _fitted_decider(
         notes.append(f"The priors were adapted to the scene: {shares}.")
     if run.device != "cpu":
         adapted = Model(decider.spec) if options.adapt_priors else model
-        decider = adapted.decider(scene.bands, run.device)
-    return decider, covered
+        decider = adapted.decider(tuple(decider.bands or ()), run.device)
+    return fit._replace(decider=decider)
 
 
 def _labeller(

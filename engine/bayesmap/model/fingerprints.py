@@ -48,6 +48,8 @@ def fingerprint(spec: ModelSpec) -> str:
         projection and list(map(array_fingerprint, (projection.matrix, projection.centre))),
         list(map(float, astuple(spec.calibration))),
         None if spec.coverage is None else float(spec.coverage),
+        # Left out where absent, so that models from before it was recorded keep their hash.
+        *(() if spec.likelihood is None else (float(spec.likelihood),)),
     )
 
 

@@ -79,7 +79,7 @@ class ModelSpec:
     coverage: float | None = None
     """The share of the training scene inside some class's 99.99% ellipsoid."""
     likelihood: float | None = None
-    """The training scene's mean log-likelihood, as the fit check measures it."""
+    """The training scene's median log density under each pixel's likeliest class."""
     held_out_error: float | None = None
     """The share of labelled pixels that cross-validation got wrong."""
     trained_on: tuple[str, ...] = field(default=(), compare=False)

@@ -14,7 +14,7 @@ import numpy as np
 from bayesmap.bands import Inputs
 from bayesmap.keywords import TrainKeywords, takes_options
 from bayesmap.labels.marks import sketches
-from bayesmap.model.coverage import SAMPLE_PIXELS, coverage
+from bayesmap.model.coverage import SAMPLE_PIXELS, coverage, likelihood
 from bayesmap.model.file.config import read_training_config
 from bayesmap.model.model import Model
 from bayesmap.model.packed import Decider
@@ -88,7 +88,7 @@ def fit_model(
         )
         trained_on = sketches(source.marks for source in sources)
         spec = replace(estimate.spec, decision=outline.decision, trained_on=trained_on)
-        spec = replace(spec, coverage=_coverage(spec, sources[0].inputs, on_scenes, run))
+        spec = _with_fit(spec, sources[0].inputs, on_scenes, run)
         if review.review and estimate.tuning:
             names = [each.name for each in spec.classes]
             write_review(review.review, review.overwrite, estimate.tuning.suspects, sources, names)
@@ -112,17 +112,20 @@ def _surroundings(sources: Sequence[LabelledScene], places: Integers, radius: in
     return patches
 
 
-def _coverage(
+def _with_fit(
     spec: ModelSpec, read: Inputs, sources: Sequence[LabelledScene], run: RunOptions
-) -> float | None:
-    """The lowest coverage among the training scenes, so that each of them passes the fit check."""
+) -> ModelSpec:
+    """With the training scenes' lowest coverage and likelihood, so each passes the fit check."""
     if not sources:
-        return None
+        return spec
     plain = replace(spec, decision=Decision())
     kept = [read.used.index(position) for position in spec.inputs.used]
-    shares = []
+    shares, likelihoods = [], []
     for scene in dict.fromkeys(source.scene for source in sources):
         used = scene.select(kept)
         if (sample := sample_pixels(used, SAMPLE_PIXELS, thread_count(run))).size:
-            shares.append(coverage(Decider(plain, used.bands), sample))
-    return min(shares, default=None)
+            decider = Decider(plain, used.bands)
+            shares.append(coverage(decider, sample))
+            likelihoods.append(likelihood(decider, sample))
+    lowest = min(filter(np.isfinite, likelihoods), default=None)
+    return replace(spec, coverage=min(shares, default=None), likelihood=lowest)

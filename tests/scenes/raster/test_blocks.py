@@ -106,7 +106,7 @@ def test_a_clipped_map_needs_no_row_of_blocks_in_the_cache(tmp_path, decoded, mo
     }
     bayesmap.classify(path, model, tmp_path / "plain.tif", **options)
     decoded.clear()
-    monkeypatch.setattr("bayesmap.model.coverage.sample_pixels", lambda *_: pixels[:, 0])
+    monkeypatch.setattr("bayesmap.model.fit_check.sample_pixels", lambda *_: pixels[:, 0])
     monkeypatch.setattr(blocks, "CACHE_BYTES", 3 * pixels[:, :128, :128].nbytes)
     monkeypatch.setattr(windows, "_GROUP_BYTES", 1 << 17)
     monkeypatch.setattr(windows, "_BLOCK_BYTES", 1 << 17)  # as if a block had to be cut

@@ -170,7 +170,7 @@ class ModelFile(TypedDict, total=False):
         Literal["physical", "stored"], about("With stored, a scene's scale and offset are ignored.")
     ]
     coverage: Annotated[_Share, about("The share of the training scene that fits some class.")]
-    likelihood: Annotated[float, about("The training scene's mean log-likelihood.")]
+    likelihood: Annotated[float, about("The training scene's median log-likelihood.")]
     held_out_error: Annotated[_Share, about("The share that cross-validation got wrong.")]
     trained_on: Annotated[list[Text], about("Hashes by which `assess` knows the training labels.")]
     covariance: Annotated[_Matrix, about("Shared by every Gaussian that has none of its own.")]

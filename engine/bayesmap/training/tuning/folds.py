@@ -50,7 +50,8 @@ def area_ids(training: TrainingSet) -> Integers:
 def areas_on_all_dates(training: TrainingSet) -> Integers:
     """As `area_ids`, but with one id for an area that several scenes show.
 
-    Areas of one class are the same if they have one number in their files, or hold one place.
+    Areas of one class are the same if they hold one place, or have one number in their files. The
+    second finds a polygon on another grid; if it joins strangers, they are only held out together.
     """
     sample, areas = training.sample, area_ids(training)
     if not np.ptp(sample.places[0]) or not (inside := areas != NO_AREA).any():
