@@ -1,5 +1,7 @@
 """Undeclared fill is found, and real values that look like it are kept."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -7,10 +9,11 @@ from scipy.ndimage import gaussian_filter
 import bayesmap
 from bayesmap.scenes import fill
 from bayesmap.scenes.open import open_scene
-from support.rasters import write_raster
+from support.rasters import read_raster, write_raster
 from support.scenes import noise, read_all
 
 pytestmark = pytest.mark.filterwarnings("error")
+EXAMPLE = Path(__file__).parents[2] / "configs/example/scene.tif"
 SHAPE = (200, 200)
 CORNER = np.add(*np.indices(SHAPE)) < 70
 
@@ -78,7 +81,11 @@ def test_fill_is_told_by_the_bands_that_are_not_used_too(write):
 @pytest.mark.parametrize("tag", [None, 7])
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [("int16", -9999), ("int16", -32768), ("float32", -999), ("float32", np.finfo("f4").min)],
+    [
+        *(("int16", value) for value in (-9999, -32768, -32767)),
+        *(("float32", value) for value in (-999, -32768, 65535, -3.4e38, 9.96921e36)),
+        *((dtype, np.finfo("f4").min) for dtype in ("float32", "float64")),
+    ],
 )
 @pytest.mark.parametrize("bands", [1, 4])
 def test_sentinels_with_or_without_a_tag(write, bands, dtype, value, tag):
@@ -100,6 +107,33 @@ def test_a_border_blurred_by_lossy_compression(write):
 def test_each_file_has_its_own_fill_and_an_added_layer_keeps_its_zeros(write):
     pixels, heights = noise((4, *SHAPE)) * ~CORNER, noise(SHAPE) * ~CORNER[::-1]
     assert (read_all([write(pixels), write(heights, "dem.tif")]).valid == ~CORNER).all()
+
+
+@pytest.mark.parametrize("value", [0, -9999])
+def test_a_layer_stacked_with_the_imagery_hides_no_fill(write, value):
+    heights = noise((1, *SHAPE), "int16") * ~CORNER[::-1]
+    stack = np.concatenate([np.where(CORNER, value, noise((4, *SHAPE), "int16")), heights])
+    assert (read_all(write(stack.astype("int16"))).valid == ~CORNER).all()
+
+
+def test_a_sentinel_in_one_band_is_missing(write):
+    pixels = noise((4, *SHAPE), "int16")
+    pixels[2, CORNER] = -32768
+    assert (read_all(write(pixels)).valid == ~CORNER).all()
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_a_hole_in_one_band_that_the_sample_misses(write, monkeypatch, dtype):
+    monkeypatch.setattr(fill, "_WHOLE_BELOW_PIXELS", 0)
+    pixels = noise((640, 640), dtype)
+    pixels[290:310, 290:310] = 0
+    assert (~read_all(write(pixels)).valid).sum() == 400
+
+
+def test_saturated_ground_in_a_stretched_scene_is_data(write):
+    stretched = np.clip(read_raster(EXAMPLE)[:3] / 2000 * 255, 0, 255).astype("uint8")
+    assert (stretched == 255).all(axis=0).sum() > 1000
+    assert read_all(write(stretched)).valid.all()
 
 
 def test_a_clip_inside_the_fill_or_beside_it_changes_nothing(write):

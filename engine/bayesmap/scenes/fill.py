@@ -1,4 +1,4 @@
-"""Finding fill: a value that marks missing pixels in every band, though the file does not say so.
+"""Finding fill: a value that marks missing pixels, though the file does not say so.
 
 Each file is judged alone, from a sample of it. A value that is found to be fill is fill wherever it
 lies, so that a pass has only to compare pixels.
@@ -9,20 +9,25 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
 from rasterio.windows import Window
 
-from bayesmap.scenes.raster.blocks import SLIVER_ROWS, sampling_reads
+from bayesmap.scenes.raster.blocks import SLIVER_ROWS
 from bayesmap.scenes.sampling import plan_sample
 from bayesmap.scenes.scene import Scene
 
 TELLING_BANDS = 3
 """From this many bands, a real pixel is hardly ever the same round number in all of them."""
 
-_SENTINELS = (0, -999, -9999, 9999)
+_FLOAT32 = float(np.finfo(np.float32).max)
+_SENTINELS = (
+    *(0, -999, -9999, 9999, -99999),
+    *(-32768, -32767, 32767, 65535),  # the extremes of a type from which the file was cast
+    *(-_FLOAT32, _FLOAT32, -3.4e38, -3.402823e38, -3.40282e38, 9.969209968386869e36),
+)
 _WHOLE_BELOW_PIXELS = 1 << 20
 _SPREAD_PLACES, _CORNER_WIDTH = 6, 512
 _SOLID, _BEYOND = 4, 6
@@ -55,12 +60,29 @@ class Extremes:
     def holds(self, value: float) -> np.ndarray:
         return (self.low == value) & (self.high == value)
 
+    def holds_partly(self, value: float) -> np.ndarray:
+        return (self.low == value) != (self.high == value)
 
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        return float(np.fmin.reduce(self.low, None)), float(np.fmax.reduce(self.high, None))
+
+    def reaches(self, value: float) -> bool:
+        return self.span[0] <= value <= self.span[1]
+
+
+@cache
 def candidates(dtype: np.dtype) -> list[float]:
     """The usual fill values that this type can hold."""
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     low, high = (np.array(each, dtype).item() for each in (limits.min, limits.max))
-    return sorted({low, high, *(each for each in _SENTINELS if low <= each <= high)})
+    held = (np.array(each, dtype).item() for each in _SENTINELS if low <= each <= high)
+    return sorted({low, high, *held})
+
+
+def is_impossible(value: float) -> bool:
+    """Whether no sensor gives it as a count."""
+    return not 0 <= value <= 65535
 
 
 def sample_windows(scene: Scene) -> list[Window]:
@@ -75,12 +97,13 @@ def sample_windows(scene: Scene) -> list[Window]:
     return spread + [Window(*corner, columns, rows) for corner in dict.fromkeys(corners)]
 
 
-@sampling_reads()
-def read_patches(scene: Scene, used: int, window: Window) -> tuple[Extremes, Extremes]:
-    """Of the first `used` bands, and of all."""
-    pixels, valid = scene.read(window)
-    own = Extremes.of(pixels[:used], valid)
-    return own, own if used == len(pixels) else Extremes.of(pixels, valid)
+def bands_zero_together(patches: Sequence[np.ndarray]) -> list[int]:
+    """The bands that are 0 wherever most are. A layer stacked with the imagery is not one."""
+    bands = len(patches[0])
+    zeros = (each.reshape(bands, -1)[:, ::7] == 0 for each in patches)
+    most = np.concatenate([z[:, z.sum(0) >= max(TELLING_BANDS, bands / 2)] for z in zeros], axis=1)
+    together = np.flatnonzero(2 * most.sum(1) >= most.shape[1]).tolist()
+    return together if len(together) >= TELLING_BANDS else list(range(bands))
 
 
 class FillSample:
@@ -93,26 +116,32 @@ class FillSample:
     def count(self, value: float) -> int:
         """The pixels that hold the value in every band."""
         if value not in self._counts:
-            found = (patch.holds(value) for patch in self._patches if (patch.low == value).any())
+            found = (patch.holds(value) for patch in self._patches if patch.reaches(value))
             self._counts[value] = sum(map(np.count_nonzero, found))
         return self._counts[value]
+
+    def reaches(self, value: float) -> bool:
+        return any(patch.reaches(value) for patch in self._patches)
 
     def is_fill(self, value: float) -> bool:
         """Whether real values stay clear of it. A tail's clipped end, such as snow, is data."""
         count, distances = self.count(value), np.sort(self._typical.distances(value))
         if not len(distances):
             is_alone = count == sum(map(self.count, self._candidates))
-            return count > 0 and (is_alone or not 0 <= value <= 65535)
+            return count > 0 and (is_alone or is_impossible(value))
         steps = np.diff(distances)
         steps = steps[steps > 0]
         if not len(steps):  # one of two tones, unless no sensor gives it
-            return not 0 <= value <= 65535
+            return is_impossible(value)
         median = distances[len(distances) // 2]
         near = max(1.5 * steps.min(), 0.01 * median)
         is_telling = self._bands >= TELLING_BANDS
         if value == 0 and not is_telling:
             is_class = len(steps) < _FEW_LEVELS and max(distances[0], median / _FEW_LEVELS) <= near
-            return count > 0 and not is_class and self._is_solid(value, near)
+            if is_class or count:
+                return not is_class and self._is_solid(value, near)
+            # A 0 that the sample never met can only lie in a few patches.
+            return bool(distances[0] > near or (self._typical.low % 1).any())
         if distances[0] > max(near, distances[int(0.99 * len(distances))] / 2):
             return True  # further from the values than they are from each other
         if is_telling and value != self._candidates[-1]:  # the largest may be saturation
@@ -122,7 +151,29 @@ class FillSample:
                 return True
             if self._is_blurred(value, median):
                 return True
-        return count > 0 and self._is_solid(value, near)
+        return count > 0 and not self._saturates(value) and self._is_solid(value, near)
+
+    def is_fill_in_any_band(self, value: float) -> bool:
+        """Whether only some bands of a pixel may hold it, and every real value is far from it."""
+        if not is_impossible(value) or not any(
+            p.reaches(value) and p.holds_partly(value).any() for p in self._patches
+        ):
+            return False
+        ends = np.concatenate([self._typical.low, self._typical.high])
+        ends = ends[~np.isin(ends, self._candidates)]
+        return len(ends) > 0 and bool(np.abs(ends - value).min() > np.ptp(ends) / 4)
+
+    def _saturates(self, value: float) -> bool:
+        """Whether the pixels beside it have reached it in some bands, as bright ground's do."""
+        if value != self._candidates[-1]:
+            return False
+        partly = beside = 0
+        for patch in self._patches:
+            held = np.pad(patch.holds(value), 1)
+            near = held[:-2, 1:-1] | held[2:, 1:-1] | held[1:-1, :-2] | held[1:-1, 2:]
+            partly += int(np.sum(near & patch.holds_partly(value)))
+            beside += int(np.sum(near & ~held[1:-1, 1:-1]))
+        return 5 * partly > beside
 
     @cached_property
     def _typical(self) -> Extremes:

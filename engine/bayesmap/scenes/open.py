@@ -88,20 +88,14 @@ def open_scene(
         _check_nodata(options.nodata, scene.channels)
         if is_imagery and len(used) > 1 and not (inputs or options.bands):
             scene = _without_empty_bands(scene)
-        # A product's metadata says what its fill is.
-        if (
-            is_imagery
-            and grid.is_georeferenced
-            and options.nodata is None
-            and not manifest.is_product
-        ):
+        if is_imagery and grid.is_georeferenced and options.nodata is None:
             read = {each.placement.raster for each in scene.channels}
             spare = [
                 at
                 for at in _features(manifest)
                 if at not in used and manifest.bands[at].source in read
             ]
-            scene = with_fill(scene, list(map(channel, spare)), threads)
+            scene = with_fill(scene, list(map(channel, spare)), threads, manifest.is_product)
         if is_xarray(source) and not (options.scale or stored_units):
             check_scale(scene)
         return replace(scene, masks=tuple(masks), outline=clip.outline, clip_pixels=clip.pixels)

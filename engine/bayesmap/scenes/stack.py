@@ -35,8 +35,9 @@ class Fill:
     def masks(self, window: Window, pixels: np.ndarray) -> list[np.ndarray]:
         """For each value that the window holds, the pixels that are not that fill."""
         masks, first = [], pixels[self.rows[0]]
+        low, high = np.fmin.reduce(first, None).item(), np.fmax.reduce(first, None).item()
         for value in self.values:
-            if not (first == value).any():
+            if not (low <= value <= high and (first == value).any()):
                 continue
             valid = valid_pixels(pixels, [None] * len(self.rows), value, self.rows)
             if self.witnesses and not valid.all():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from bayesmap.scenes.raster.blocks import sampling_reads
 from bayesmap.scenes.raster.channels import Channel
 from bayesmap.scenes.raster.placement import Placement
 from bayesmap.scenes.sampling import plan_sample, sample_pixels
+from bayesmap.scenes.scene import Tile
 from bayesmap.scenes.stack import Fill, Stack
 from bayesmap.sensors import is_sensor_band
 from bayesmap.tiling.graph import map_windows
@@ -24,32 +26,32 @@ from bayesmap.tiling.graph import map_windows
 _LARGEST_REFLECTANCE = 2
 
 
-def with_fill(scene: Stack, spare: Sequence[Channel], threads: int) -> Stack:
-    """The scene with the fill of each of its georeferenced files. `spare` are its unread bands."""
+def with_fill(scene: Stack, spare: Sequence[Channel], threads: int, is_product: bool) -> Stack:
+    """The scene with the fill of each of its georeferenced files. `spare` are its unread bands.
+
+    A product's bands are searched only if it declares no fill for them.
+    """
     rows: dict[Raster, list[int]] = {}
     for row, channel in enumerate(scene.channels):
-        if channel.placement.raster.grid.is_georeferenced:
+        is_declared = is_product and channel.nodata is not None
+        if channel.placement.raster.grid.is_georeferenced and not is_declared:
             rows.setdefault(channel.placement.raster, []).append(row)
     files = [_File(scene, own, spare) for own in rows.values()]
     places = [(file, window) for file in files for window in fill.sample_windows(file.alone)]
     run = RunOptions(threads=1 if scene.in_memory else threads, quiet=True)
-    map_windows(_read_place, places, lambda place, read: place[0].samples.append(read), run)
-    fills, seen = [], set()
-    for file in files:
-        for found, values in file.judge():
-            fills.append(found)
-            seen.update(values)
+    map_windows(_read_place, places, lambda place, tile: place[0].tiles.append(tile), run)
+    fills = [each for file in files for each in file.judge()]
     notes = [
-        f"Pixels that are {value:g} in every band of a file were taken as fill; --nodata none "
-        "keeps them."
-        for value in sorted(seen)
+        f"Pixels that are {value:g} were taken as fill; --nodata none keeps them."
+        for value in sorted({value for file in files for value in file.met})
     ]
     return replace(scene, fills=tuple(fills), notes=(*scene.notes, *notes))
 
 
-def _read_place(place: tuple[_File, Window]) -> tuple[fill.Extremes, fill.Extremes]:
-    file, window = place
-    return fill.read_patches(file.alone, len(file.rows), window)
+@sampling_reads()
+def _read_place(place: tuple[_File, Window]) -> Tile:
+    pixels, valid = place[0].alone.read(place[1])
+    return Tile(pixels.copy(), valid)
 
 
 class _File:
@@ -61,7 +63,9 @@ class _File:
         others = [each for each in spare if each.placement.raster is raster and each.dtype == dtype]
         self.rows = tuple(rows)
         self.witnesses = tuple(others[: max(fill.TELLING_BANDS - len(used), 0)])
-        self.samples: list[tuple[fill.Extremes, fill.Extremes]] = []
+        self.tiles: list[Tile] = []
+        self.met: set[float] = set()
+        """The fill values that the sample holds."""
         own = Placement.of(raster, raster.grid)
         channels = tuple(replace(each, placement=own) for each in (*used, *self.witnesses))
         inputs = Inputs.from_bands([each.band for each in channels])
@@ -69,29 +73,40 @@ class _File:
         # A layer such as a DEM, beside the imagery, is truly 0 over lakes and seas.
         self._is_added = _is_layer(used[0]) and not all(map(_is_layer, scene.channels))
 
-    def judge(self) -> list[tuple[Fill, list[float]]]:
-        """The file's fill, each with those of its values that the sample met."""
-        channels, dtype = self.alone.channels, self.alone.dtype
-        own, every = zip(*self.samples, strict=True)
-        read = fill.FillSample(own, len(self.rows), dtype)
-        told = fill.FillSample(every, len(channels), dtype) if self.witnesses else None
-        plain, witnessed = [], []
-        for value in fill.candidates(dtype):
-            if value == channels[0].nodata or (value == 0 and self._is_added):
-                continue
-            is_plain = read.is_fill(value)
-            # Where the other bands hold 0 too, they tell it from a 0 in one dark band.
-            if told and (not is_plain or (value == 0 and 2 * told.count(0) > read.count(0))):
-                if told.is_fill(value):
-                    witnessed.append(value)
-            elif is_plain:
-                plain.append(value)
-        found = [(plain, (), read), (witnessed, self.witnesses, told)]
-        return [
-            (Fill(tuple(values), self.rows, witnesses), list(filter(sample.count, values)))
-            for values, witnesses, sample in found
-            if values and sample
-        ]
+    def judge(self) -> list[Fill]:
+        read, found = self._sample(slice(len(self.rows))), defaultdict(list)
+        told = self._sample(slice(None)) if self.witnesses else None
+        for value in fill.candidates(self.alone.dtype):
+            if value != self.alone.nodata[0] and not (value == 0 and self._is_added):
+                for where in self._bands_filled_by(value, read, told):
+                    found[where].append(value)
+        self.tiles.clear()
+        return [Fill(tuple(values), *where) for where, values in found.items()]
+
+    def _bands_filled_by(
+        self, value: float, read: fill.FillSample, told: fill.FillSample | None
+    ) -> list[tuple[tuple[int, ...], tuple[Channel, ...]]]:
+        """Each set of rows and witnesses that marks a missing pixel if all hold the value."""
+        if len(self.rows) > 1 and read.is_fill_in_any_band(value):
+            self.met.add(value)
+            return [((row,), ()) for row in self.rows]
+        rows = self.rows
+        witnesses: tuple[Channel, ...] = ()
+        if value == 0 and len(rows) > fill.TELLING_BANDS and read.reaches(0):
+            together = fill.bands_zero_together([tile.pixels for tile in self.tiles])
+            if len(together) < len(rows):
+                read, rows = self._sample(together), tuple(rows[at] for at in together)
+        is_fill = read.is_fill(value)
+        # Where the other bands hold 0 too, they tell it from a 0 in one dark band.
+        if told and (not is_fill or (value == 0 and 2 * told.count(0) > read.count(0))):
+            read, witnesses, is_fill = told, self.witnesses, told.is_fill(value)
+        if is_fill and read.count(value):
+            self.met.add(value)
+        return [(rows, witnesses)] if is_fill else []
+
+    def _sample(self, bands: slice | list[int]) -> fill.FillSample:
+        patches = [fill.Extremes.of(pixels[bands], valid) for pixels, valid in self.tiles]
+        return fill.FillSample(patches, len(self.tiles[0].pixels[bands]), self.alone.dtype)
 
 
 def _is_layer(channel: Channel) -> bool:
