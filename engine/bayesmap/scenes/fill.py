@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from bayesmap.scenes.raster.blocks import SLIVER_ROWS
 from bayesmap.scenes.sampling import plan_sample
-from bayesmap.scenes.scene import Scene
+from bayesmap.scenes.scene import Scene, Tile
 
 TELLING_BANDS = 3
 """From this many bands, a real pixel is hardly ever the same round number in all of them."""
@@ -97,10 +97,13 @@ def sample_windows(scene: Scene) -> list[Window]:
     return spread + [Window(*corner, columns, rows) for corner in dict.fromkeys(corners)]
 
 
-def bands_zero_together(patches: Sequence[np.ndarray]) -> list[int]:
+def bands_zero_together(tiles: Sequence[Tile]) -> list[int]:
     """The bands that are 0 wherever most are. A layer stacked with the imagery is not one."""
-    bands = len(patches[0])
-    zeros = (each.reshape(bands, -1)[:, ::7] == 0 for each in patches)
+    bands = len(tiles[0].pixels)
+    zeros = (
+        (pixels[..., ::7] == 0) & (True if valid is None else valid[:, ::7])
+        for pixels, valid in tiles
+    )
     most = np.concatenate([z[:, z.sum(0) >= max(TELLING_BANDS, bands / 2)] for z in zeros], axis=1)
     together = np.flatnonzero(2 * most.sum(1) >= most.shape[1]).tolist()
     return together if len(together) >= TELLING_BANDS else list(range(bands))

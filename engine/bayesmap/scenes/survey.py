@@ -93,7 +93,7 @@ class _File:
         rows = self.rows
         witnesses: tuple[Channel, ...] = ()
         if value == 0 and len(rows) > fill.TELLING_BANDS and read.reaches(0):
-            together = fill.bands_zero_together([tile.pixels for tile in self.tiles])
+            together = fill.bands_zero_together(self.tiles)
             if len(together) < len(rows):
                 read, rows = self._sample(together), tuple(rows[at] for at in together)
         is_fill = read.is_fill(value)

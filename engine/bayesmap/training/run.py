@@ -22,7 +22,7 @@ from bayesmap.options import ReviewOptions, RunOptions, SceneOptions, TrainingOp
 from bayesmap.scenes.sampling import sample_pixels
 from bayesmap.scenes.scene import SceneSource
 from bayesmap.storage.inputs import protects_inputs
-from bayesmap.theory.decision import Decision
+from bayesmap.theory.decision import WEIGHTED_RULES, Decision
 from bayesmap.theory.spec import ModelSpec
 from bayesmap.tiling.threads import thread_count
 from bayesmap.training.fit import estimate_from
@@ -67,8 +67,12 @@ def fit_model(
     `scene`, `training` and `scenes` are those of `train`.
     """
     options, run = TrainingOptions.from_keywords(keywords), RunOptions.from_keywords(keywords)
-    check_review(review := ReviewOptions.from_keywords(keywords), options.tunes)
     config = read_training_config(options.config, options.priors)
+    notes = list(config.notes if config else ())
+    if options.tunes and not options.tune and config and config.rule in WEIGHTED_RULES:
+        options = replace(options, tune=False)
+        notes.append(f"The model is not tuned: {config.rule} needs each class's own spread.")
+    check_review(review := ReviewOptions.from_keywords(keywords), options.tunes)
     pairs, tally = pair_up(scene, scenes, training), Tally()
     with ExitStack() as stack:
         sources = open_sources(pairs, SceneOptions.from_keywords(keywords), options, config, stack)
@@ -92,7 +96,7 @@ def fit_model(
         if review.review and estimate.tuning:
             names = [each.name for each in spec.classes]
             write_review(review.review, review.overwrite, estimate.tuning.suspects, sources, names)
-    notes = [*(config.notes if config else ()), *tally.notes]
+    notes += tally.notes
     if isinstance(options.priors, str) and config and config.has_priors:
         notes.append(f"--priors {options.priors} takes the place of the config's priors.")
     return summarise(spec, estimate, evidence, [source.name for source in sources], notes)

@@ -81,7 +81,8 @@ def tune(
     `labelled_share` is the part of the scenes that has labels. Text says why tuning cannot be done.
     """
     training = training.thinned_to(_POINTS)
-    space = SearchSpace(training.thinned_to(_SEARCHED_POINTS), options)
+    searched = training.thinned_to(_SEARCHED_POINTS)
+    space = SearchSpace(searched, spatial_groups(searched), options)
     if not options.tune and fit_seconds(space.starts()[0], training) > _MOST_SECONDS:
         return "it would take long with so many classes and bands. --tune does it anyway"
     groups = spatial_groups(training)
@@ -123,8 +124,7 @@ def _choose(
     space: SearchSpace, priors: Mapping[str, Floats], labelled_share: float | None
 ) -> tuple[Recipe, str, int] | None:
     """The recipe, the name of the priors, and the number of trials that it took."""
-    groups = spatial_groups(space.training)
-    folds = grouped_folds(space.training, groups, _SEARCHED_FOLDS)
+    folds = grouped_folds(space.training, space.groups, _SEARCHED_FOLDS)
     each = {name: Validation(space.training, folds, values) for name, values in priors.items()}
     name = next(iter(priors))
     # Unrefined fits are enough to compare priors, and to find a start that can be fitted.
@@ -139,7 +139,7 @@ def _choose(
             and favours_training_priors(each[name], equal, training, labelled_share)
         ):
             name = "training"
-    recipe = Search(each[name], groups).improve(start, space)
+    recipe = Search(each[name], space.groups).improve(start, space)
     return recipe, name, len(each[name].trials)
 
 

@@ -13,7 +13,7 @@ from bayesmap.training import refinement
 from bayesmap.training.covariance import CovarianceSettings
 from bayesmap.training.recipes import Recipe, component_limits
 from bayesmap.training.reduction import most_features
-from bayesmap.training.statistics import TrainingSet
+from bayesmap.training.statistics import TrainingSet, by_code
 from bayesmap.training.tuning.validation import Trial, Validation
 from bayesmap.types import Integers
 
@@ -22,7 +22,7 @@ _FREE_COST = 2200
 """Multiply-adds a pixel up to which the kernel stays fifty times faster than a random forest."""
 _DOUBLING_PENALTY, _COSTLY_DOUBLING_PENALTY = 0.005, 0.04
 """The share of the Brier score that doubling the cost must save, below and above `_FREE_COST`."""
-_SHRINKAGE, _UNSHRUNK_PENALTY = 0.6, 0.15
+_SHRINKAGE, _UNSHRUNK_PENALTY = 0.8, 0.15
 """On another date, the broadest unshrunk class takes every pixel. Folds of one date cannot tell."""
 _SECONDS, _SECONDS_IF_MANY_BANDS = 0.9, 4.0
 """The search's budget, by `fit_seconds`."""
@@ -33,6 +33,8 @@ class SearchSpace:
     """The values that each setting may take, the default first. The user's are fixed."""
 
     training: TrainingSet
+    groups: Integers
+    """The points that are held out together."""
     options: TrainingOptions
 
     def starts(self) -> list[Recipe]:
@@ -62,16 +64,19 @@ class SearchSpace:
     def _shrinkages(self, form: str) -> Sequence[float]:
         if isinstance(given := self.options.shrinkage, int | float):
             return (given,)
-        return (0.0,) if CovarianceSettings(form).is_linear else (_SHRINKAGE, 0.2, 0.9)
+        return (0.0,) if CovarianceSettings(form).is_linear else (_SHRINKAGE, 0.4, 0.1)
 
     def _ridges(self, form: str) -> Sequence[float]:
         has_ridge = form in ("full", "shared") and self.options.shrinkage != 0
-        return (0.25, 0.03, 0.6) if has_ridge else (0.0,)
+        return (0.4, 0.05) if has_ridge else (0.0,)
 
     def _components(self, form: str) -> Sequence[int]:
         if isinstance(given := self.options.components, int):
             return (given,)
-        return (4, 1, 12) if CovarianceSettings(form).is_linear else (4, 1, 2, 8)
+        # With few areas, a component would describe one area and not its class.
+        areas = [len(np.unique(self.groups[each])) for each in by_code(self.training.sample.codes)]
+        first = int(np.clip(np.median(areas) // 4, 1, 4))
+        return (first, 4, 1, 12) if CovarianceSettings(form).is_linear else (first, 1, 2, 4, 8)
 
     def _features(self) -> Sequence[str | None]:
         if self.options.features:
