@@ -106,7 +106,11 @@ def bands_zero_together(tiles: Sequence[Tile]) -> list[int]:
     )
     most = np.concatenate([z[:, z.sum(0) >= max(TELLING_BANDS, bands / 2)] for z in zeros], axis=1)
     together = np.flatnonzero(2 * most.sum(1) >= most.shape[1]).tolist()
-    return together if len(together) >= TELLING_BANDS else list(range(bands))
+    # A clipped tail reaches 0 in other bands at each pixel.
+    is_pattern = (
+        len(together) >= TELLING_BANDS and most[together].all(0).sum() >= 0.8 * most.shape[1]
+    )
+    return together if is_pattern else list(range(bands))
 
 
 class FillSample:
