@@ -93,7 +93,7 @@ def test_a_damaged_legend_is_made_again(project):
 @pytest.mark.parametrize("name", ["a.TFW", "a.Wld", "a.tif.AUX.XML", "a_RPC.TXT"])
 def test_a_sidecar_counts_in_any_letter_case(project, name):
     project.write_job(scenes="incoming/?.tif")
-    project.scene("a").with_name(name).touch()
+    project.scene("a").with_name(name).write_text("<PAMDataset/>" if "XML" in name else "")
     assert done(project) == ["a"]
 
 

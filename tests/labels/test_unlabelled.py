@@ -84,8 +84,9 @@ def test_zero_in_a_reference_is_a_class_if_the_map_has_one(tmp_path, tag):
         assert assess(path, reference).overall_accuracy == pytest.approx(2 / 3)
         assert assess(path, reference, label_nodata=0).samples == 960
     without = write_raster(tmp_path / "other.tif", 2 - mask)
-    assert assess(without, reference).samples == 960
-    assert noted(assess(without, reference), "no class 0")
+    with pytest.raises(InputError, match="only class 1"):
+        assess(without, reference)
+    assert noted(assess(DENSE.clip(1), DENSE), "no class 0")
     assert assess(without, reference, label_nodata="none", pair_by="id").samples == 2880
 
 

@@ -75,11 +75,16 @@ class Pairing:
             matrix[self.rows[value], self.columns[code]] += count
         return matrix
 
+    def is_mapped(self, code: int) -> bool:
+        """Whether the map has a class for this code of the reference."""
+        return self.pairs[self.columns[code]].mapped is not None
+
     def check(self, matrix: Integers, by: str) -> Iterator[str]:
         """Yields notes on unmatched classes, and on ids that seem to be paired wrongly.
 
-        The second is an error, unless `by` is `id`, if another pairing would make a good map or
-        the map's ids were assigned automatically from its class names.
+        The second is an error, unless `by` is `id`, if another pairing would make a good map, if
+        both sides have as many classes under other ids, or if the map's ids were assigned
+        automatically from its class names.
         """
         classes = [pair for pair in self.pairs if pair.is_class]
         if names := ", ".join(pair.name for pair in classes if not pair.mapped):
@@ -89,7 +94,8 @@ class Pairing:
         decided = matrix[[pair.is_class for pair in self.pairs]]
         best = min(decided.max(0).sum(), decided.max(1).sum())
         by_id = any(pair.by == "id" for pair in classes)
-        if not (by_id and best > max(2 * matrix.trace(), matrix.sum() / 2)):
+        is_recoded = _has_spare_on_each_side(classes) and best > matrix.trace()
+        if not (by_id and (is_recoded or best > max(2 * matrix.trace(), matrix.sum() / 2))):
             return
         warning = (
             "The two sides seem to number their classes differently: the ids agree on "
@@ -105,12 +111,18 @@ class Pairing:
                 "as they are."
             )
         # A map that gives one class everywhere also agrees with the commonest under some pairing.
-        if by == "name" and 2 * best > matrix.sum() + matrix.sum(0).max():
+        if by == "name" and (is_recoded or 2 * best > matrix.sum() + matrix.sum(0).max()):
             raise InputError(
                 f"{warning} Give both sides the same ids, or class names. --pair-by id takes the "
                 "ids as they are."
             )
         yield f"{warning} Check the ids, or use class names."
+
+
+def _has_spare_on_each_side(classes: Sequence[Pair]) -> bool:
+    """Whether both have as many classes and at most half pair up, as with 0/1 and 0/255."""
+    spare = sum(not pair.mapped for pair in classes)
+    return spare == sum(not pair.reference for pair in classes) and 3 * spare >= len(classes)
 
 
 def _numbered_by_name(classes: Sequence[Outcome]) -> bool:

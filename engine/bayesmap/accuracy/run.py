@@ -161,12 +161,15 @@ def _assess_map(
             f"{'they are over nodata' if found.on_nodata else 'they do not overlap'}. "
             "Check that both cover the same ground, and their CRS."
         )
+    _check_hidden_class(classes, reference, found, options)
     outcomes = classes.outcomes({value for value, _ in found.cells} | set(found.census.pixels))
     codes = sorted({code for _, code in found.cells} | set(range(len(reference.classes))))
     labels = {code: reference.label(code) for code in codes}
     pairing = Pairing.of(outcomes, labels, classes.not_classes, options.pair_by)
     matrix, notes = pairing.matrix(found.cells), list(_skip_notes(reference, found))
     notes += pairing.check(matrix, options.pair_by)
+    if isinstance(reference, LabelRaster):
+        reference.check_background([c for c in codes if not pairing.is_mapped(c)])
 
     mapped, weighting = np.zeros(len(matrix)), None
     for value, area in found.census.areas.items():
@@ -186,6 +189,30 @@ def _assess_map(
     if whole_map:
         result = result.with_areas(mapped, weighting, in_hectares=classes.ground is not None)
     return result, Overview.from_pieces(found.pieces) if subsampler else None
+
+
+def _check_hidden_class(
+    classes: ClassMap, reference: Areas, found: Comparison, options: AssessOptions
+) -> None:
+    """Refuse a mask whose nodata may be its other class: that would hide errors of one kind."""
+    values, codes = map(set, zip(*found.cells, strict=True))
+    is_mask = len(values) == 1 and len(classes.legend) < 2 and classes.nodata == 0
+    if is_mask and found.on_nodata and options.label_nodata != 0:
+        raise InputError(
+            f"{classes.name} has only class {min(values)} under the reference, and tags 0 as "
+            "nodata. If 0 is its other class, remove the tag (rio edit-info --unset-nodata). If "
+            "not, give --label-nodata 0.",
+            ("label_nodata",),
+        )
+    is_raster = isinstance(reference, LabelRaster) and not reference.classes
+    if is_raster and len(codes) == 1 and options.label_nodata is None:
+        raise InputError(
+            f"{reference.name} has only class {min(codes)} on the map, so what is wrongly mapped "
+            "as that class would not count. If 0 is its other class, give --label-nodata none; if "
+            "another nodata value is, remove that tag. To assess the one class alone, give "
+            "--label-nodata with the value that means unlabelled.",
+            ("label_nodata",),
+        )
 
 
 def _training_share(classes: ClassMap, reference: Areas, source: Any) -> float | None:

@@ -26,6 +26,8 @@ from bayesmap.jobs.state import JobState, MapRecord, digest
 from bayesmap.maps.destination import output_paths
 from bayesmap.maps.geotiff import is_bayesmap_raster
 from bayesmap.scenes.sources import scene_name
+from bayesmap.storage.gdal import is_readable
+from bayesmap.storage.location import Location
 from bayesmap.version import __version__
 
 _RECIPE = ("scene", "model", "options", "inputs")
@@ -195,12 +197,22 @@ class Planner:
         if self.job.settle and (age := time.time() - newest / 1e9) < self.job.settle:
             waiting = f"it changed {max(age, 0):.0f} s ago, and settle is {self.job.settle:g} s"
             return SceneStatus("skipped", f"still arriving: {waiting}")
-        if foreign := next(filter(_is_foreign, entry.outputs), None):
+        others = [path for path in entry.outputs if not self._is_own_wreck(path, record)]
+        if foreign := next(filter(_is_foreign, others), None):
             message = f"{foreign} was not written by bayesmap, so it is not replaced. Move it."
             return SceneStatus("failed", message)
-        if not self.job.overwrite and os.path.lexists(entry.outputs[0]):
+        if not self.job.overwrite and entry.outputs[0] in filter(os.path.lexists, others):
             return SceneStatus("skipped", f"{reason}, but it has a map and overwrite is false")
         return SceneStatus("pending", reason)
+
+    def _is_own_wreck(self, path: str, record: MapRecord | None) -> bool:
+        """Whether a file is empty, or is where the job wrote one and can no longer be read."""
+        if not os.path.isfile(path):  # noqa: PTH113
+            return False
+        written = record.files.get(self.state.relative(path)) if record else None
+        if written and not written.describes(Path(path)):
+            return not is_readable(Location(path))
+        return not Path(path).stat().st_size
 
     def _why_needed(self, entry: Entry, inputs: Dependencies, record: MapRecord) -> str:
         recipe = self._recipe(entry, inputs, record.status)

@@ -22,10 +22,11 @@ _WAITS = (0.05,) * 10 + (0.5,) * 20
 
 
 def check_table(path: Path) -> None:
-    """Refuse to replace a file that is not such a table."""
+    """Refuse to replace a file that is not such a table, or what is left of one."""
     check_destination(path, overwrite=True)
     with contextlib.suppress(OSError), path.open("rb") as file:
-        if file.readline(100).strip() != _HEADER.encode():
+        line = file.readline(100)
+        if line.strip() != _HEADER.encode() and not _HEADER.encode().startswith(line):
             raise InputError(
                 f"{path} is not a table that bayesmap wrote, so it is not replaced. Move it, or "
                 "name another file with `csv:`.",

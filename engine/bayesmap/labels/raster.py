@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -37,6 +37,7 @@ HasZero = Callable[[str | None], bool]
 _WHOLE_BELOW_PIXELS = 1 << 22
 _CELL, _CELLS = (16, 256), 48
 _REACH = 1024
+_BACKGROUNDS = (255, 32767, 65535)
 
 
 class LabelRaster(Areas):
@@ -73,6 +74,8 @@ class LabelRaster(Areas):
         self._names = {outcome.id: outcome.name for outcome in read_legend(raster, source)}
         self._nodata = None if isinstance(nodata, str) else nodata
         self.notes, self.zero_is_guessed = self._scene.notes, False
+        is_masked = bool(is_array(source) and channel.mask)
+        self._declares_nodata = is_masked or nodata is not None or channel.nodata is not None
         self.remedy = "Label another class or, if 0 is one, give --label-nodata none."
         if nodata == "none":
             self.zero_is_class = True
@@ -85,8 +88,7 @@ class LabelRaster(Areas):
         elif map_has_zero:
             self.zero_is_class, self.zero_is_guessed = map_has_zero(self._names.get(0)), True
         else:
-            is_masked = bool(is_array(source) and channel.mask)
-            self.zero_is_class = channel.nodata is not None or is_masked
+            self.zero_is_class = self._declares_nodata
             self.zero_is_guessed = not self.zero_is_class
 
     def __exit__(self, *_: object) -> None:
@@ -97,6 +99,17 @@ class LabelRaster(Areas):
             return self.classes[code]
         name = self._names.get(code)
         return Label(int(code), None if name == str(code) else name)
+
+    def check_background(self, codes: Collection[int]) -> None:
+        """Refuse a usual nodata value among these codes, unless it is named or ends a run."""
+        for code in () if self._declares_nodata else _BACKGROUNDS:
+            if code in codes and code - 1 not in codes and not self.label(code).name:
+                raise InputError(
+                    f"{code} in {self.name} may be a class or may mean unlabelled, since no nodata "
+                    f"is declared. Give --label-nodata {code} if it means unlabelled. If it is a "
+                    "class, give --label-nodata 0, or --label-nodata none if 0 is a class too.",
+                    ("label_nodata",),
+                )
 
     def cover(self, window: Window) -> LabelledPixels:
         tile = self._scene.read(window)
@@ -171,8 +184,10 @@ class LabelRaster(Areas):
         nodata: LabelNodata = None,
         map_has_zero: HasZero | None = None,
     ) -> LabelRaster:
-        """An image of ids, or of names, which are numbered first."""
+        """An image of ids, or of names, which are numbered first. Booleans are 0 and 1."""
         labels = labels if is_xarray(labels) else as_array(labels)
+        if hasattr(labels, "dtype") and labels.dtype.kind == "b":
+            labels, nodata = labels.astype(np.uint8), "none" if nodata is None else nodata
         if not hasattr(labels, "dtype") or labels.dtype.kind in "iuf":
             return cls(labels, grid, nodata, map_has_zero)
         labelling = label_values(labels.values if is_xarray(labels) else labels, nodata)

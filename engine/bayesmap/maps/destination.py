@@ -19,10 +19,12 @@ from bayesmap.maps.creation_options import (
     for_layers,
     parse_creation_options,
 )
-from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile
+from bayesmap.maps.geotiff import CreationOptions, GeoTiffWriter, Profile, is_bayesmap_raster
 from bayesmap.maps.legend import layer_path, map_profile, write_class_names
 from bayesmap.options import OutputOptions
-from bayesmap.storage.location import PathLike
+from bayesmap.storage.gdal import is_readable
+from bayesmap.storage.inputs import has_array_inputs
+from bayesmap.storage.location import Location, PathLike
 from bayesmap.storage.publish import Publication, check_destination, check_ending
 
 LABELS = "labels"
@@ -49,6 +51,16 @@ def check_outputs(path: PathLike | None, layers: tuple[str, ...], options: Outpu
         check_destination(path, options.overwrite, "map")
     for each in output_paths(path, layers, options.preview):
         check_destination(each, options.overwrite)
+    for raster in map(Path, output_paths(path, layers, None) if has_array_inputs() else ()):
+        if (
+            raster.exists()
+            and not is_bayesmap_raster(raster)
+            and is_readable(Location(str(raster)))
+        ):
+            raise InputError(
+                f"{raster} is a raster that bayesmap did not write, and an array that was given "
+                "may come from it. Give the output another name, or remove that file first."
+            )
 
 
 @dataclass(frozen=True)

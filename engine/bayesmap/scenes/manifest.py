@@ -5,13 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from bayesmap.bands import Band
 from bayesmap.scenes.raster.base import Raster
-from bayesmap.sensors import name_key
 from bayesmap.storage.location import Location
+
+_BITS = {
+    "qapixel": 0b11111,  # Landsat Collection 2: fill, dilated cloud, cirrus, cloud, shadow
+    "pixelqa": 0b101001,  # Landsat Collection 1: fill, shadow, cloud
+    "fmask": 0b1110,  # HLS: cloud, next to cloud, shadow. Its fill, 255, has these bits too
+    "qa60": 0b11 << 10,  # Sentinel-2 in Earth Engine: opaque cloud, cirrus
+}
+_OTHER_QUALITY = {
+    *("qa", "qa10", "qa20", "bqa", "cfmask", "sraerosol"),
+    *("cldprb", "snwprb", "mskclassi", "summaryqa", "detailedqa"),
+}
+"""Quality bands that mask nothing: they flag no clouds, vary by product or need a threshold."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +64,24 @@ class FlagBand:
 
 
 def quality_flags(name: str | None, source: Location | Raster, index: int = 1) -> FlagBand | None:
-    """The cloud mask in a band of this name, if the name is that of a quality band."""
-    match re.sub(r"\d\dm$", "", name_key(name)):
-        case "scl":  # Sentinel-2: no data, defective, cloud shadow, two grades of cloud, cirrus
-            return FlagBand(source, index, values=(0, 1, 3, 8, 9, 10))
-        case "qapixel":  # Landsat: fill, dilated cloud, cirrus, cloud, shadow
-            return FlagBand(source, index, bits=0b11111)
-        case "fmask":  # HLS: cloud, next to cloud, shadow. Its fill, 255, has these bits too
-            return FlagBand(source, index, bits=0b1110)
-    return None
+    """The cloud mask in a band, if its name holds that of a band of cloud flags."""
+    terms = _terms(name)
+    if "scl" in terms:  # Sentinel-2: no data, defective, shadow, two grades of cloud, cirrus
+        return FlagBand(source, index, values=(0, 1, 3, 8, 9, 10))
+    return next((FlagBand(source, index, bits=_BITS[key]) for key in _BITS if key in terms), None)
+
+
+def is_quality(name: str | None) -> bool:
+    """Whether a band of this name describes the other bands' pixels, and is no feature."""
+    return not _terms(name).isdisjoint({"scl", *_BITS, *_OTHER_QUALITY})
+
+
+def _terms(name: str | None) -> set[str]:
+    """A name's words, alone and joined in pairs. None if it is like `ndvi_scl_masked`."""
+    words = [re.sub(r"\d\dm$", "", word) for word in re.split(r"[\W_]+", (name or "").casefold())]
+    if {"masked", "filtered"}.intersection(words):
+        return set()
+    return {*words, *map("".join, pairwise(words))}
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from bayesmap.grid import Grid
 from bayesmap.names import listing
 from bayesmap.options import SceneOptions
 from bayesmap.scenes.embeddings import decoding
-from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand, quality_flags
+from bayesmap.scenes.manifest import FlagBand, Manifest, StoredBand, is_quality, quality_flags
 from bayesmap.scenes.masks import Clip, FlagMask, clip_grid
 from bayesmap.scenes.products.plain import with_tags
 from bayesmap.scenes.raster.base import Raster
@@ -207,10 +207,7 @@ def _opening(count_without_alpha: int | None = None) -> Iterator[_Rasters]:
 
 def _features(manifest: Manifest) -> tuple[int, ...]:
     """The default bands, less any quality band beside them."""
-    bands = manifest.bands
-    images = (
-        at for at in manifest.default if not quality_flags(bands[at].band.name, bands[at].source)
-    )
+    images = (at for at in manifest.default if not is_quality(manifest.bands[at].band.name))
     return tuple(images) or manifest.default
 
 

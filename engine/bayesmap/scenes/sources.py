@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from rasterio.io import DatasetReader, DatasetReaderBase
 
 from bayesmap.errors import InputError
-from bayesmap.scenes.manifest import Manifest, quality_flags
+from bayesmap.scenes.manifest import Manifest, is_quality, quality_flags
 from bayesmap.scenes.products import hls, landsat, sentinel2
 from bayesmap.scenes.products.common import band_order
 from bayesmap.scenes.products.plain import OpenRaster, read_stack
@@ -87,7 +87,8 @@ def _read_source(source: Any, open_raster: OpenRaster, resolution: float | None)
         for each, location in zip(given, locations, strict=True)
     ]
     manifest = read_stack(rasters, open_raster)
-    if any(map(_has_cloud_mask, locations)) and not any(_is_quality(f.stem) for f in locations):
+    has_flags = any(quality_flags(file.stem, file) for file in locations)
+    if any(map(_has_cloud_mask, locations)) and not has_flags:
         note = (
             "Band files are read without their product's cloud mask and metadata. Give the "
             "product's folder, with --bands, to apply them."
@@ -106,12 +107,6 @@ def _has_cloud_mask(file: Location) -> bool:
     else:
         return bool(image)
     return not file.is_local or bool(existing(f"{mask}.x", ["{stem}"]))
-
-
-def _is_quality(stem: str) -> bool:
-    """Whether a file's name, without its extension, ends in that of a quality band."""
-    starts = (word.start() for word in re.finditer(r"[^_. -]+", stem))
-    return any(quality_flags(stem[start:], Location(stem)) for start in starts)
 
 
 def _is_only_a_handle(source: Any, location: Location) -> bool:
@@ -141,7 +136,7 @@ def is_metadata(name: str) -> bool:
 def is_product_part(name: str) -> bool:
     """Whether a file in a product's folder is metadata, a band or a cloud mask."""
     stem = Path(name).stem
-    return bool(is_metadata(name) or band_token(stem) or _is_quality(stem))
+    return bool(is_metadata(name) or band_token(stem) or is_quality(stem))
 
 
 def _is_product(location: Location) -> bool:
@@ -185,9 +180,9 @@ def _read_folder(folder: Folder, open_raster: OpenRaster, resolution: float | No
         return sentinel2.read_sentinel2(folder, metadata, resolution)
     rasters = [name for name in folder.names if _RASTER.search(name)]
     tokens = {name: band_token(Path(name).stem) for name in rasters}
-    bands = [token for name, token in tokens.items() if not _is_quality(Path(name).stem)]
+    bands = [token for name, token in tokens.items() if not is_quality(Path(name).stem)]
     are_bands = all(map(is_sensor_band, bands)) and len(set(bands)) == len(bands)
-    if rasters and (len(rasters) == 1 or are_bands):
+    if rasters and (len(rasters) == 1 or (bands and are_bands)):
         order = sorted(
             rasters, key=lambda name: (band_order(tokens[name]), (tokens[name] or "")[-1:])
         )

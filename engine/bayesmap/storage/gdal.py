@@ -23,6 +23,7 @@ from rasterio.session import DummySession
 from bayesmap.errors import BayesmapError, InputError, WorkError, redact
 from bayesmap.silence import ignoring
 from bayesmap.storage import vsi
+from bayesmap.storage.damage import check_sidecars
 from bayesmap.storage.location import Location
 from bayesmap.storage.servers import (
     SELF_CONTAINED,
@@ -144,6 +145,19 @@ def open_dataset(location: Location) -> Any:
     return with_retries(location, lambda: open_once(location))
 
 
+def is_readable(location: Location) -> bool:
+    """Whether it is a raster whose last row can be read."""
+    with (
+        suppress(BayesmapError, *GDAL_ERRORS),
+        gdal_settings(location),
+        open_dataset(location) as dataset,
+    ):
+        if dataset.count:
+            dataset.read(window=((dataset.height - 1, dataset.height), (0, dataset.width)))
+        return True
+    return False
+
+
 def open_once(location: Location) -> Any:
     """`open_dataset` without the retries."""
     with gdal_settings(location), ignoring(NotGeoreferencedWarning):
@@ -167,9 +181,10 @@ def _open_remote(location: Location) -> Any:
             raise
         if not (sidecars := present_sidecars(location, None)):
             raise
-    dataset = rasterio.open(location.gdal)  # again, now that they are in GDAL's cache
-    if any(name.lower().endswith(".msk") for name in sidecars):
-        dataset.mask_flag_enums  # noqa: B018 (it opens the mask, which is otherwise left till later)
+    with ExitStack() as opened:  # again, now that they are in GDAL's cache
+        dataset = opened.enter_context(closing(rasterio.open(location.gdal)))
+        check_sidecars(location, dataset, sidecars)
+        opened.pop_all()
     return dataset
 
 

@@ -31,6 +31,7 @@ class _Record:
     followed: set[str] = field(default_factory=set)
     identities: set[tuple[int, int]] = field(default_factory=set)
     """The device and inode of each name that was followed, and of all that it is read with."""
+    has_arrays: bool = False
 
     def follow(self, name: str) -> None:
         path = Location(name).container.path
@@ -77,13 +78,24 @@ def protects_inputs(function: Callable[Arguments, Result]) -> Callable[Arguments
 
 
 def _record_argument(value: Any) -> None:
-    if isinstance(value, list | tuple) and value and is_path(value[0]):
+    if isinstance(value, list | tuple) and value and (is_path(value[0]) or _is_image(value[0])):
         for each in value:
             _record_argument(each)
-    elif isinstance(encoding := getattr(value, "encoding", None), dict):  # an xarray object
-        _record_argument(encoding.get("source"))
+    elif _is_image(value) and (record := _record.get()):
+        record.has_arrays = True
+        _record_argument(getattr(value, "encoding", {}).get("source"))
     elif is_path(value) and os.path.lexists(value):
         record_input(value)
+
+
+def _is_image(value: Any) -> bool:
+    """An array of two or more dimensions, or an xarray Dataset."""
+    return hasattr(value, "data_vars") or (hasattr(value, "dtype") and value.ndim > 1)
+
+
+def has_array_inputs() -> bool:
+    """Whether an input is an array, which may come from any file: arithmetic drops its source."""
+    return bool((record := _record.get()) and record.has_arrays)
 
 
 def record_input(file: Location | PathLike) -> None:

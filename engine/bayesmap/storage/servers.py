@@ -10,10 +10,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from rasterio.env import get_gdal_config
-
 from bayesmap.errors import BayesmapError, InputError, WorkError
 from bayesmap.storage import vsi
+from bayesmap.storage.damage import ignores_sidecars
 from bayesmap.storage.location import Location
 from bayesmap.storage.sidecars import spellings, world_files
 
@@ -64,8 +63,8 @@ def present_sidecars(location: Location, dataset: Any | None) -> list[str]:
     """
     if "?" in location.path or location.container != location.file:
         return []  # GDAL looks for none beside a URL with a query, and an archive lists its own
-    if get_gdal_config("GDAL_DISABLE_READDIR_ON_OPEN", normalize=False) == "EMPTY_DIR":
-        return []  # the user has said that there are none
+    if ignores_sidecars():
+        return []
     is_tiff = dataset is not None and dataset.driver == "GTiff"
     is_unplaced = not dataset or dataset.transform.is_identity
     templates = ["{name}.msk", *(["{stem}.rpb"] if is_tiff or is_unplaced else [])]

@@ -78,6 +78,7 @@ class LabelledScene:
         for label in self.areas.classes:
             tally.position(label)
         invalid: Counter[int] = Counter()
+        codes: set[int] = set()
         examples: dict[int, Window] = {}
         overlaps: list[int] = []
         negatives: list[int] = []
@@ -86,6 +87,7 @@ class LabelledScene:
 
         def consume(window: Window, reading: _WindowTally) -> None:
             if reading.batch:
+                codes.update(reading.batch.moments)
                 tally.add(
                     reading.batch, {code: self.areas.label(code) for code in reading.batch.moments}
                 )
@@ -109,8 +111,10 @@ class LabelledScene:
         tally.remedy = self.areas.remedy
         if any(negatives):
             tally.notes.append(negative_note(sum(negatives), "pixel", self.name))
-        if isinstance(self.areas, LabelRaster) and self.areas.zero_is_guessed and zeros.total():
-            self._check_zeros(self.areas, zeros, tally)
+        if isinstance(self.areas, LabelRaster):
+            self.areas.check_background(codes)
+            if self.areas.zero_is_guessed and zeros.total():
+                self._check_zeros(self.areas, zeros, tally)
         for code in sorted({*range(len(self.areas.classes)), *invalid}):
             if tally.has_pixels(label := self.areas.label(code)):
                 continue

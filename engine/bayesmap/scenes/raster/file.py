@@ -23,6 +23,7 @@ from bayesmap.scenes.raster.base import Raster
 from bayesmap.scenes.raster.blocks import is_sampling, sampling_reads, shared_blocks
 from bayesmap.scenes.raster.truncation import is_truncated
 from bayesmap.schema import as_number
+from bayesmap.storage.damage import check_local_sidecars
 from bayesmap.storage.gdal import (
     GDAL_ERRORS,
     Pool,
@@ -125,6 +126,7 @@ class FileRaster(Raster):
             raise WorkError(
                 f"{self.name} is truncated: it is shorter than its header says. Copy it again."
             )
+        check_local_sidecars(self.location, dataset)
         if self.driver == "netCDF" and self.count and self.grid.has_transform:
             self._check_axes(dataset)
 
