@@ -34,7 +34,7 @@ SENTINEL2_SIDE = 10980
 
 def make_project(folder, count, size):
     project = Project.create(folder, names=())
-    model = bayesmap.train(EXAMPLE / "scene.tif", training=EXAMPLE / "training.geojson")
+    model = bayesmap.train(EXAMPLE / "scene.tif", training=EXAMPLE / "training.geojson", tune=False)
     bayesmap.save_model(model, folder / "model.yaml")
     first, tile = project.scene("0000"), min(size, 512)
     with rasterio.open(EXAMPLE / "scene.tif") as source:

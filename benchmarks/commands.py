@@ -32,10 +32,10 @@ from bayesmap_kernels.peak import best_seconds, multiply_adds_per_pixel
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "configs" / "example"
 _CLASSIFY = "classify scene.tif --model model.yaml -o other.tif --overwrite"
-_TRAIN = "train scene.tif -o other.yaml --overwrite --training"
+_TRAIN = "train scene.tif -o other.yaml --overwrite --no-tune --training"
 _EXAMPLE = (
     f"classify '{EXAMPLE}/scene.tif' --training '{EXAMPLE}/training.geojson' "
-    "-o example.tif --preview example.png --overwrite"
+    "--no-tune -o example.tif --preview example.png --overwrite"
 )
 COMMANDS = {
     "`classify`": _CLASSIFY,

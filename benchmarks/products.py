@@ -58,7 +58,18 @@ def prepare(folder, sample, size):
         crs, corner = placed.crs, (placed.bounds.left, placed.bounds.top)
     write_product = runpy.run_path(str(_MAKER))["write_product"]
     write_product(folder / "product.SAFE", mirrored_images(sample, size), crs, corner)
-    run([*BAYESMAP, "train", "product.SAFE", "--training=labels.tif", "-o", "model.yaml"], folder)
+    run(
+        [
+            *BAYESMAP,
+            "train",
+            "product.SAFE",
+            "--training=labels.tif",
+            "--no-tune",
+            "-o",
+            "model.yaml",
+        ],
+        folder,
+    )
 
 
 def main():

@@ -5,9 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.rasters import read_raster
 
 ROOT = Path(__file__).parents[1]
+
+
+def words(line):
+    parts = (word.replace(",", "").rstrip("%") for word in line.split())
+    return [float(part) if re.fullmatch(r"\d+(\.\d+)?", part) else part for part in parts]
 
 
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
@@ -26,7 +33,9 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
         encoding="utf-8",
     )
     assert done.returncode == 0, done.stderr
-    printed = [line.split() for line in (done.stdout + done.stderr).splitlines()]
-    assert [line for line in shown.splitlines() if line.split() not in printed] == []
+    printed = list(map(words, (done.stdout + done.stderr).splitlines()))
+    # Tuning works in float32, whose rounding depends on the processor.
+    expected = {line: pytest.approx(words(line), rel=0.02) for line in shown.splitlines()}
+    assert [line for line, each in expected.items() if each not in printed] == []
     (by_job,) = (tmp_path / "tutorial/maps").glob("*.tif")
     assert (read_raster(by_job) == read_raster(tmp_path / "tutorial/map.tif")).all()
