@@ -31,6 +31,12 @@ def test_it_agrees_with_quadratic_discriminant_analysis(priors):
     assert (ours.predict(samples) == theirs.predict(samples)).mean() > 0.999
 
 
+def test_it_is_not_tuned_when_no_setting_is_fixed():
+    samples, labels = load_iris(return_X_y=True)
+    model = GaussianBayes(covariance=None, shrinkage=None, components=None).fit(samples, labels)
+    np.testing.assert_allclose(model.model_.spec.gaussians[0].covariance, np.cov(samples[:50].T))
+
+
 def test_a_grid_search_over_a_pipeline():
     grid = {"gaussianbayes__covariance": ["full", "shared", "spherical"]}
     search = GridSearchCV(make_pipeline(StandardScaler(), GaussianBayes()), grid, cv=3)

@@ -54,7 +54,8 @@ class GaussianBayes(ClassifierMixin, BaseEstimator):
         classes, positions = np.unique(labels, return_inverse=True)
         has_values = not isinstance(self.priors, str | None)
         options = TrainingOptions(
-            **self.get_params() | {"priors": None if has_values else self.priors or "training"}
+            **self.get_params() | {"priors": None if has_values else self.priors or "training"},
+            tune=False,  # scikit-learn's own searches do that
         )
         names = list(getattr(self, "feature_names_in_", [None] * self.n_features_in_))
         inputs = Inputs.from_bands(name_bands(names))

@@ -316,11 +316,12 @@ def test_a_job_trains_once_on_several_scenes(project, monkeypatch):
     labels = [project.folder / f"{name}.labels.tif" for name in "ab"]
     for seed, path in enumerate(labels):
         write_raster(path, MODEL.predict(drawn_pixels(seed=seed)))
-    section = {"scenes": "incoming/[ab].tif", "training": "{name}.labels.tif"}
+    section = {"scenes": "incoming/[ab].tif", "training": "{name}.labels.tif", "tune": False}
     project.write_job(model=None, train=section, bands="1,3")
     assert len(run(project.job, dry_run=True).pending) == 2 and not project.maps.exists()
     run(project.job)
-    model = bayesmap.train(scenes=[project.scene(n) for n in "ab"], training=labels, bands="1,3")
+    scenes = [project.scene(name) for name in "ab"]
+    model = bayesmap.train(scenes=scenes, training=labels, bands="1,3", tune=False)
     expected = scipy_map(model.spec, drawn_pixels()[[0, 2]])
     assert np.array_equal(read_raster(project.maps / "a.tif")[0], expected)
     write_scene(project.scene("c"))

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from click.testing import CliRunner
 
 from bayesmap import run
 from bayesmap.cli.main import cli
+from bayesmap.jobs.state import digest
 from support.jobs import Project
 from support.mapped import contents
 from support.rasters import write_raster
@@ -30,6 +32,25 @@ def released(folder, name):
     for path in project.folder.rglob("*"):
         os.utime(path, (1e9, 1e9))
     return project
+
+
+def training_job(folder, where, **tune):
+    """It trains once under `train`, or on each scene under `training`."""
+    project = released(folder, "format2")
+    shutil.rmtree(project.maps)
+    write_training_job(project, where, **tune)
+    return project
+
+
+def write_training_job(project, where, **tune):
+    keys = {"training": "labels.tif", **tune}
+    keys = {"train": {"scene": "a.tif", **keys}} if where == "train" else keys
+    project.write_job(model=None, scenes="a.tif", **keys)
+
+
+def digest_with(tune):
+    """The digest of options as it was before tuning was the default."""
+    return lambda keys: digest({"training": keys["training"], **tune} if keys else {})
 
 
 def done(project):
@@ -52,6 +73,43 @@ def test_a_finished_job_stays_finished_with_its_kept_model(tmp_path, name):
     assert done(project) == ["a"]
     assert json.loads(record_of(project, "a").read_text())["format"] == 2
     assert done(project) == []
+
+
+@pytest.mark.parametrize("name", ["format1_trained", "format2"])
+def test_a_job_that_said_not_to_tune_stays_finished_until_it_asks_to(tmp_path, name):
+    """`tune: false` was the default when those jobs ran, and left no trace in their state."""
+    project = released(tmp_path, name)
+    before, text = contents(project.maps), project.job.read_text()
+    project.job.write_text(text.replace("labels.tif", "labels.tif, tune: false"))
+    assert done(project) == [] and contents(project.maps) == before
+    project.job.write_text(text.replace("labels.tif", "labels.tif, tune: true"))
+    assert done(project) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("tune", "recorded"),
+    [({}, {}), ({"tune": False}, {}), ({"tune": True}, {"tune": True})],
+)
+@pytest.mark.parametrize("where", ["train", "training"])
+def test_what_was_made_before_tuning_was_the_default_is_kept(
+    tmp_path, monkeypatch, where, tune, recorded
+):
+    project = training_job(tmp_path, where, **tune)
+    with monkeypatch.context() as patch:
+        for module in ("model", "plan"):
+            patch.setattr(f"bayesmap.jobs.{module}.options_digest", digest_with(recorded))
+        assert done(project) == ["a"]
+    before = contents(project.maps)
+    assert done(project) == [] and contents(project.maps) == before
+
+
+@pytest.mark.parametrize("where", ["train", "training"])
+def test_turning_tuning_off_or_on_maps_again(tmp_path, where):
+    for number, order in enumerate(permutations([{}, {"tune": False}])):
+        project = training_job(tmp_path / str(number), where, **order[0])
+        assert done(project) == ["a"] and done(project) == []
+        write_training_job(project, where, **order[1])
+        assert done(project) == ["a"]
 
 
 @pytest.mark.parametrize("name", ["format1_trained", "format2"])
@@ -115,9 +173,10 @@ def test_the_table_keeps_the_rows_of_every_map_that_stays(project):
 @pytest.mark.parametrize("use", ["mask", "labels", "source"])
 def test_a_map_that_the_job_reads_is_not_replaced(project, use):
     rasterio.shutil.copy(project.maps / "a.tif", project.folder / "v.vrt", driver="VRT")
+    training = {"scene": "incoming/a.tif", "training": "maps/a.tif", "tune": False}
     settings = {
         "mask": {"mask": "maps/a.tif", "mask_values": [1]},
-        "labels": {"model": None, "train": {"scene": "incoming/a.tif", "training": "maps/a.tif"}},
+        "labels": {"model": None, "train": training},
         "source": {"scenes": ["incoming/*.tif", "v.vrt"], "smooth": 1},
     }
     project.write_job(**settings[use])

@@ -4,9 +4,18 @@ import numpy as np
 import pytest
 import shapely
 
-from bayesmap import InputError, assess, run, sample, train
+from bayesmap import InputError, assess, run, sample
 from support.class_maps import read_shapes, write_class_map
-from support.labels import BOXES, TRUTH, box_ids, noted, stripes, write_boxes, write_scene
+from support.labels import (
+    BOXES,
+    TRUTH,
+    box_ids,
+    noted,
+    stripes,
+    train_plain,
+    write_boxes,
+    write_scene,
+)
 from support.rasters import read_raster, write_raster
 
 PIXELS = stripes()
@@ -21,8 +30,10 @@ def counts(model):
 def trained(request, tmp_path):
     def train_on(ids, **keywords):
         if request.param == "array":
-            return train(PIXELS, ids, **keywords)
-        return train(write_scene(tmp_path), write_raster(tmp_path / "ids.tif", ids), **keywords)
+            return train_plain(PIXELS, ids, **keywords)
+        return train_plain(
+            write_scene(tmp_path), write_raster(tmp_path / "ids.tif", ids), **keywords
+        )
 
     return train_on
 
@@ -45,7 +56,7 @@ def test_zeros_over_the_labelled_classes_are_unlabelled(trained, gap):
 def test_a_clip_does_not_change_what_zero_means(tmp_path):
     ids = np.where(np.arange(48)[:, None] < 20, DENSE, 0)
     files = write_scene(tmp_path), write_raster(tmp_path / "ids.tif", ids)
-    assert counts(train(*files, clip=(500_000, 3_999_800, 500_600, 4e6))) == {1: 400, 2: 400}
+    assert counts(train_plain(*files, clip=(500_000, 3_999_800, 500_600, 4e6))) == {1: 400, 2: 400}
 
 
 @pytest.mark.parametrize(
@@ -54,7 +65,7 @@ def test_a_clip_does_not_change_what_zero_means(tmp_path):
 )
 def test_a_tag_and_the_option_together(tmp_path, tag, given, ids):
     path = write_raster(tmp_path / "ids.tif", DENSE, nodata=tag)
-    assert list(counts(train(write_scene(tmp_path), path, label_nodata=given))) == ids
+    assert list(counts(train_plain(write_scene(tmp_path), path, label_nodata=given))) == ids
 
 
 def test_a_job_takes_the_option(tmp_path):
@@ -62,7 +73,7 @@ def test_a_job_takes_the_option(tmp_path):
     write_raster(tmp_path / "ids.tif", DENSE)
     (tmp_path / "job.yaml").write_text(
         'scenes: scene.tif\noutput: "maps/{name}.tif"\n'
-        "train: {scene: scene.tif, training: ids.tif, label_nodata: none}\n"
+        "train: {scene: scene.tif, training: ids.tif, label_nodata: none, tune: false}\n"
     )
     run(tmp_path / "job.yaml")
     assert np.array_equal(read_raster(tmp_path / "maps/scene.tif")[0], DENSE)
@@ -73,7 +84,7 @@ def test_one_class_in_all_is_refused(trained, tmp_path):
         trained((TRUTH == 1).astype("uint8"))
     path = write_boxes(tmp_path / "a.gpkg", columns={"class": ["roi"] * 3, "kind": list("abc")})
     with pytest.raises(InputError, match=r"only one class, 'roi'.*--field: kind \(3 values\)"):
-        train(write_scene(tmp_path), path)
+        train_plain(write_scene(tmp_path), path)
 
 
 @pytest.mark.parametrize("tag", [None, 255])
@@ -106,15 +117,15 @@ def test_negative_ids_in_an_image_are_unlabelled(trained, dtype):
     ],
 )
 def test_negative_ids_of_features_are_unlabelled(tmp_path, columns):
-    model = train(write_scene(tmp_path), write_boxes(tmp_path / "a.gpkg", BOXES, columns))
+    model = train_plain(write_scene(tmp_path), write_boxes(tmp_path / "a.gpkg", BOXES, columns))
     assert counts(model) == {1: 420, 3: 480}
     assert noted(model, "1 row(s)")
 
 
 def test_ids_in_a_list():
     pixels, ids = PIXELS.reshape(4, -1), TRUTH.ravel()
-    assert counts(train(pixels, ids - 1)) == {0: 960, 1: 960}
-    assert counts(train(pixels, ids, label_nodata=1)) == {0: 960, 2: 960}
+    assert counts(train_plain(pixels, ids - 1)) == {0: 960, 1: 960}
+    assert counts(train_plain(pixels, ids, label_nodata=1)) == {0: 960, 2: 960}
 
 
 def test_negative_ids_in_a_map_are_nodata(tmp_path):

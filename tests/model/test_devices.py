@@ -44,7 +44,7 @@ def test_the_cpu_path_imports_nothing_of_cuda():
     script = """
 import sys, numpy, bayesmap
 pixels = numpy.random.default_rng(0).normal(size=(2, 99))
-bayesmap.train(pixels, training=(pixels[0] > 0) + 1).predict(pixels)
+bayesmap.train(pixels, training=(pixels[0] > 0) + 1, tune=False).predict(pixels)
 bayesmap.threshold(numpy.repeat(numpy.uint8([9, 10, 11, 90, 91, 92]), 50))
 print([name for name in sys.modules if "cuda" in name and "redirector" not in name])
 """

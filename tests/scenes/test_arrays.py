@@ -18,6 +18,7 @@ from rasterio.transform import Affine
 import bayesmap
 from bayesmap import InputError
 from support.jobs import local_cluster
+from support.labels import train_plain
 from support.rasters import TEN_METRES, UTM, read_raster, write_raster
 from support.scenes import noise, read_all
 
@@ -123,7 +124,7 @@ def test_one_selected_band_keeps_its_own_name_and_scale(tmp_path):
 
 
 def test_a_map_needs_one_date(cube, labels):
-    model = bayesmap.train(cube, labels)
+    model = train_plain(cube, labels)
     assert bayesmap.classify(cube.expand_dims(time=1), model).classes[0].hectares == 8
     with pytest.raises(InputError, match="Select one date"):
         bayesmap.classify(cube.expand_dims(time=2), model)
@@ -140,11 +141,11 @@ class TestLabels:
         ],
     )
     def test_they_are_placed_by_their_coordinates(self, cube, labels, change):
-        assert np.array_equal(bayesmap.train(cube, change(labels)).predict(cube), TRUTH)
+        assert np.array_equal(train_plain(cube, change(labels)).predict(cube), TRUTH)
 
     def test_plain_labels_follow_the_objects_own_order_of_dimensions(self, cube):
-        model = bayesmap.train(cube.transpose("band", "x", "y"), TRUTH.T)
-        assert model == bayesmap.train(cube, TRUTH)
+        model = train_plain(cube.transpose("band", "x", "y"), TRUTH.T)
+        assert model == train_plain(cube, TRUTH)
 
     def test_each_date_may_have_its_own(self, cube, labels):
         series = xr.concat([cube, cube.copy(data=PIXELS[..., ::-1])], "time")
@@ -152,19 +153,18 @@ class TestLabels:
         truth = np.stack([TRUTH, TRUTH[:, ::-1]])
         placed = xr.DataArray(truth, {"time": [1, 2], "y": cube.y, "x": cube.x}, ("time", "y", "x"))
         for given in (truth, placed, placed.sortby("time", ascending=False).transpose("x", ...)):
-            assert np.array_equal(bayesmap.train(series, given).predict(series), truth)
+            assert np.array_equal(train_plain(series, given).predict(series), truth)
         assert (
-            bayesmap.train(np.stack([PIXELS] * 2, 1), np.stack([TRUTH] * 2)).classes[0].samples
-            == 1600
+            train_plain(np.stack([PIXELS] * 2, 1), np.stack([TRUTH] * 2)).classes[0].samples == 1600
         )
 
     def test_0_is_a_class_beside_a_nodata_that_xarray_has_masked(self, cube, tmp_path):
         path = write_raster(tmp_path / "ids.tif", TRUTH - 1, nodata=255)
-        model = bayesmap.train(cube, rioxarray.open_rasterio(path, masked=True))
+        model = train_plain(cube, rioxarray.open_rasterio(path, masked=True))
         assert list(model.legend) == [0, 1, 2]
 
     def test_a_file_takes_labels_in_an_array(self, path, labels):
-        assert bayesmap.train(path, TRUTH) == bayesmap.train(path, labels)
+        assert train_plain(path, TRUTH) == train_plain(path, labels)
 
 
 class TestUnits:
@@ -173,7 +173,7 @@ class TestUnits:
         "change", [lambda c: c / 10_000, lambda c: c.astype(float).drop_attrs()]
     )
     def test_attributes_that_contradict_the_values_are_refused(self, cube, change, chunks):
-        model, wrong = bayesmap.train(cube, TRUTH), change(cube.chunk(chunks) if chunks else cube)
+        model, wrong = train_plain(cube, TRUTH), change(cube.chunk(chunks) if chunks else cube)
         if wrong.attrs or wrong.max() > 1:
             with pytest.raises(InputError, match="Pass the scale"):
                 model.predict(wrong).compute()
@@ -182,7 +182,7 @@ class TestUnits:
 
     def test_zeros_say_nothing_of_the_units(self, cube):
         empty = cube.copy(data=np.zeros(PIXELS.shape)).drop_attrs()
-        assert bayesmap.train(cube, TRUTH).predict(empty).shape == TRUTH.shape
+        assert train_plain(cube, TRUTH).predict(empty).shape == TRUTH.shape
 
 
 class TestMasks:
@@ -210,7 +210,7 @@ class TestMasks:
 
 
 def test_clips_masks_and_prior_maps_may_be_objects(path, cube, labels):
-    model = bayesmap.train(path, TRUTH)
+    model = train_plain(path, TRUTH)
     box = geopandas.GeoSeries([shapely.box(500_000, 3_999_900, 500_300, 4_000_000)], crs=UTM)
     for clip in (box, box.to_frame("geometry").to_crs(4326)):
         assert [c.pixels for c in bayesmap.classify(cube, model, clip=clip).classes] == [
@@ -234,7 +234,7 @@ def test_clips_masks_and_prior_maps_may_be_objects(path, cube, labels):
 
 def test_a_predicted_map_keeps_its_names_and_is_assessed_in_any_form(cube, tmp_path):
     names = np.array(["", "open water", "forest", "bare soil"])[TRUTH]
-    predicted = bayesmap.train(cube, names).predict(cube)
+    predicted = train_plain(cube, names).predict(cube)
     predicted.rio.to_raster(tmp_path / "map.tif")
     with rasterio.open(tmp_path / "map.tif") as dataset:
         for source in (predicted, predicted.chunk(16), tmp_path / "map.tif", dataset):
@@ -289,7 +289,7 @@ class TestDask:
             return block
 
         pixels = da.from_array(noise((3, 1024, 1024)), (1, 512, 512))
-        bayesmap.train(pixels.map_blocks(load, meta=pixels._meta), ids, bands="1,3")
+        train_plain(pixels.map_blocks(load, meta=pixels._meta), ids, bands="1,3")
         assert computed == {(0, 0, 0), (2, 0, 0)}
 
     def test_a_statistic_of_the_whole_array_is_not_computed_for_each_block(self):

@@ -35,7 +35,7 @@ def test_a_band_with_no_valid_pixel_is_left_out(tmp_path, dtype, missing):
     pixels = PIXELS.astype(dtype)
     pixels[1] = missing
     path = write_raster(tmp_path / "a.tif", pixels, nodata=missing)
-    model = bayesmap.train(path, training=LABELS)
+    model = bayesmap.train(path, training=LABELS, tune=False)
     assert bayesmap.classify(path, model).nodata == 0
 
 
@@ -82,7 +82,7 @@ def test_a_truncated_file_fails(tmp_path, driver, name):
 
 def test_the_bands_given_to_training_may_be_given_again(tmp_path):
     path = write_raster(tmp_path / "a.tif", PIXELS)
-    model = bayesmap.train(path, training=LABELS, bands="3,2,1")
+    model = bayesmap.train(path, training=LABELS, bands="3,2,1", tune=False)
     for bands in (None, "3,2,1"):
         bayesmap.classify(path, model, tmp_path / "map.tif", bands=bands, overwrite=True)
         assert (read_raster(tmp_path / "map.tif") == LABELS).all()
@@ -90,7 +90,7 @@ def test_the_bands_given_to_training_may_be_given_again(tmp_path):
 
 def test_units_far_off_are_refused_though_a_class_holds_them(tmp_path):
     broad = np.where(LABELS == 1, noise((3, *SHAPE), low=1, high=3000), PIXELS)
-    model = bayesmap.train(write_raster(tmp_path / "a.tif", broad), training=LABELS)
+    model = bayesmap.train(write_raster(tmp_path / "a.tif", broad), training=LABELS, tune=False)
     with pytest.raises(MisfitError, match="--scale 10000"):
         bayesmap.classify(write_raster(tmp_path / "b.tif", broad / 1e4), model)
 
@@ -111,4 +111,4 @@ def test_the_unmapped_part_of_a_clip_is_measured(tmp_path):
         path, training=LABELS, clip=(500_000, 3_999_600, 501_600, 4_000_000)
     )
     assert (summary.unmapped.share, summary.unmapped.hectares) == pytest.approx((0.75, 48))
-    assert bayesmap.classify(path, training=LABELS).unmapped is None
+    assert bayesmap.classify(path, training=LABELS, tune=False).unmapped is None

@@ -4,6 +4,7 @@ import numpy as np
 import pyogrio
 import shapely
 
+from bayesmap import train
 from support.rasters import TEN_METRES, UTM, write_raster
 
 NAMES = ("crops", "forest", "water")
@@ -62,6 +63,11 @@ def box_ids(ids=(1, 2, 3), background=0, dtype="uint16"):
 
 def write_scene(folder, pixels=None, **profile):
     return write_raster(folder / "scene.tif", stripes() if pixels is None else pixels, **profile)
+
+
+def train_plain(*arguments, **keywords):
+    """The textbook estimate, for tests of what is read and not of the default model."""
+    return train(*arguments, tune=False, **keywords)
 
 
 def gaussians(model):

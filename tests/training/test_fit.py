@@ -32,7 +32,7 @@ def stacked(parts):
 
 def fit(parts, **options):
     outcomes = [Outcome(at + 1, f"c{at}") for at in range(len(parts))]
-    return estimate(*stacked(parts), outcomes, TrainingOptions(**options))
+    return estimate(*stacked(parts), outcomes, TrainingOptions(tune=False, **options))
 
 
 def covariances(result):

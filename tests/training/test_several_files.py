@@ -75,4 +75,4 @@ def test_a_job_watches_every_file(scenes):
 
 def test_one_file_is_the_same_option_however_it_is_given():
     job = {"scenes": "scene.tif", "output": "m.tif", "training": ["a.gpkg", "a.gpkg"]}
-    assert read_job(job)[0].keywords == {"training": "a.gpkg"}
+    assert read_job(job)[0].keywords == {"training": "a.gpkg", "tune": None}

@@ -21,6 +21,7 @@ from support.labels import (
     on_ground,
     rectangle,
     stripes,
+    train_plain,
     under,
     write_boxes,
     write_scene,
@@ -63,7 +64,7 @@ def legend(model):
 
 class TestEveryFormOfLabelsGivesThePlainEstimate:
     def test_polygons(self, scene, areas):
-        model = train(scene, training=areas)
+        model = train_plain(scene, training=areas)
         assert_statistics(model, PIXELS)
         assert legend(model) == [(1, "crops"), (2, "forest"), (3, "water")]
         assert model.spec.coverage > 0.99
@@ -75,16 +76,16 @@ class TestEveryFormOfLabelsGivesThePlainEstimate:
         path = write_shapes(
             tmp_path / "a.gpkg", points, {"id": box_ids()[rows, columns].astype(int)}
         )
-        assert_statistics(train(scene, training=path), PIXELS)
+        assert_statistics(train_plain(scene, training=path), PIXELS)
 
     def test_a_label_raster(self, scene, tmp_path):
-        assert_statistics(train(scene, write_raster(tmp_path / "ids.tif", box_ids())), PIXELS)
+        assert_statistics(train_plain(scene, write_raster(tmp_path / "ids.tif", box_ids())), PIXELS)
 
     def test_a_table_with_or_without_its_scene(self, scene, tmp_path):
-        assert_statistics(train(training=table(tmp_path)), PIXELS)
-        assert_statistics(train(scene, training=table(tmp_path)), PIXELS)
+        assert_statistics(train_plain(training=table(tmp_path)), PIXELS)
+        assert_statistics(train_plain(scene, training=table(tmp_path)), PIXELS)
         assert_statistics(
-            train(training=table(tmp_path), bands="b4,1", scale=2), 2 * PIXELS[[3, 0]]
+            train_plain(training=table(tmp_path), bands="b4,1", scale=2), 2 * PIXELS[[3, 0]]
         )
 
     @pytest.mark.parametrize("clip", [None, (500_020, 3_999_550, 500_580, 3_999_990)])
@@ -92,35 +93,35 @@ class TestEveryFormOfLabelsGivesThePlainEstimate:
         lines = [
             f"- {{name: {n}, boxes: [{list(b)}]}}\n" for n, b in zip(NAMES, BOXES, strict=True)
         ]
-        model = train(
+        model = train_plain(
             scene, config=config(tmp_path, "classes:\n" + "".join(lines[::-1])), clip=clip
         )
         assert_statistics(model, PIXELS, BOXES[::-1])
         assert legend(model) == [(1, "water"), (2, "forest"), (3, "crops")]
 
     def test_arrays(self):
-        assert_statistics(train(PIXELS, training=box_ids()), PIXELS)
-        assert_statistics(train(SAMPLES, training=SAMPLE_NAMES), PIXELS)
-        assert_statistics(train(SAMPLES.T, training=list(SAMPLE_NAMES)), PIXELS)
+        assert_statistics(train_plain(PIXELS, training=box_ids()), PIXELS)
+        assert_statistics(train_plain(SAMPLES, training=SAMPLE_NAMES), PIXELS)
+        assert_statistics(train_plain(SAMPLES.T, training=list(SAMPLE_NAMES)), PIXELS)
         masked = np.ma.masked_equal(box_ids((0, 1, 2), background=9), 9)
-        assert legend(train(PIXELS, training=masked))[0] == (0, "0")
+        assert legend(train_plain(PIXELS, training=masked))[0] == (0, "0")
 
     def test_a_data_frame(self):
         pandas = pytest.importorskip("pandas")
         frame = pandas.DataFrame(SAMPLES.T, columns=list("abcd")).assign(kind=SAMPLE_NAMES)
-        assert_statistics(train(training=frame), PIXELS)
+        assert_statistics(train_plain(training=frame), PIXELS)
 
     def test_a_geodataframe(self, scene, areas):
         frame = pytest.importorskip("geopandas").read_file(areas)
-        assert_statistics(train(scene, training=frame.to_crs(4326)), PIXELS)
-        assert_statistics(train(scene, training=frame), PIXELS)
+        assert_statistics(train_plain(scene, training=frame.to_crs(4326)), PIXELS)
+        assert_statistics(train_plain(scene, training=frame), PIXELS)
         assert frame.geometry[0] == on_ground(rectangle(*BOXES[0]))
 
     def test_xarray_brings_its_names_and_units(self, tmp_path):
         rioxarray = pytest.importorskip("rioxarray")
         path = write_scene(tmp_path, names=("blue", "green", "red", "nir"), scales=[0.5] * 4)
         with rioxarray.open_rasterio(path) as array:
-            model = train(array, training=box_ids())
+            model = train_plain(array, training=box_ids())
         assert_statistics(model, PIXELS / 2)
         assert model.bands[3].name == "nir"
 
@@ -140,14 +141,14 @@ class TestEveryFormOfLabelsGivesThePlainEstimate:
         open_rasterio = pytest.importorskip("rioxarray").open_rasterio
         with open_rasterio(scene) as array, open_rasterio(ids) as image:
             for labels in (areas, frame, ids):
-                assert_statistics(train(arranged(array), labels), PIXELS)
-            assert_statistics(train(array, image.transpose("x", "y", "band")), PIXELS)
+                assert_statistics(train_plain(arranged(array), labels), PIXELS)
+            assert_statistics(train_plain(array, image.transpose("x", "y", "band")), PIXELS)
             with pytest.raises(InputError, match="'water' has no training pixel: its areas"):
-                train(arranged(array[:, :, :40]), areas)
+                train_plain(arranged(array[:, :, :40]), areas)
 
     def test_band_files(self, areas, tmp_path):
         files = [write_raster(tmp_path / f"s_{at}.tif", band) for at, band in enumerate(PIXELS)]
-        assert_statistics(train(files, training=areas), PIXELS)
+        assert_statistics(train_plain(files, training=areas), PIXELS)
 
 
 class TestClasses:
@@ -161,13 +162,13 @@ class TestClasses:
     )
     def test_ids_are_kept(self, scene, tmp_path, ids, nodata, dtype, unlabelled):
         path = write_raster(tmp_path / "ids.tif", box_ids(ids, nodata or 0), nodata=nodata)
-        model = train(scene, training=path)
+        model = train_plain(scene, training=path)
         assert np.array_equal(model.predict(PIXELS), np.array(ids)[TRUTH])
         assert (model.spec.label_dtype, model.nodata) == (dtype, unlabelled)
 
     def test_names_keep_the_ids_that_pair_with_them(self, scene, tmp_path):
         path = write_boxes(tmp_path / "a.gpkg", columns={"class": NAMES, "code": [30, 10, 20]})
-        assert legend(train(scene, path)) == [(10, "forest"), (20, "water"), (30, "crops")]
+        assert legend(train_plain(scene, path)) == [(10, "forest"), (20, "water"), (30, "crops")]
 
     def test_a_config_gives_ids_colours_priors_and_the_decision(self, scene, areas, tmp_path):
         path = config(
@@ -194,7 +195,7 @@ class TestClasses:
     )
     def test_a_fault_in_the_config_is_found_by_line(self, scene, areas, tmp_path, entry, message):
         with pytest.raises(InputError, match=message):
-            train(scene, areas, config=config(tmp_path, f"classes:\n- {entry}\n"))
+            train_plain(scene, areas, config=config(tmp_path, f"classes:\n- {entry}\n"))
 
 
 class TestSkipping:
@@ -204,7 +205,7 @@ class TestSkipping:
         extra = [(2, 4, 5, 5), (22, 38, 15, 2), (90, 0, 5, 5), (0, 44, 3, 3), (0.1, 0.1, 0.2, 0.2)]
         names = {"class": [*NAMES, "crops", "water", "water", "", "water"]}
         path = write_boxes(tmp_path / "a.gpkg", [*BOXES, *extra], names)
-        model = train(write_scene(tmp_path, pixels, nodata=-9999), training=path)
+        model = train_plain(write_scene(tmp_path, pixels, nodata=-9999), training=path)
         pixels[1, 4, 2:5] = np.nan
         assert_statistics(model, pixels, (BOXES[0], (22, 10, 15, 28), BOXES[2]))
         for text in (
@@ -232,17 +233,17 @@ class TestSkipping:
         scene = write_scene(tmp_path, pixels, names=("blue", "green", "red", "nir"))
         path = write_boxes(tmp_path / "a.gpkg", [*BOXES, box], {"class": [*NAMES, "sand"]})
         with pytest.raises(InputError, match=f"'sand' has no training pixel: .*{message}"):
-            train(scene, training=path)
+            train_plain(scene, training=path)
 
     def test_undeclared_fill_is_not_trained_on(self, areas, tmp_path):
         pixels = stripes(dtype="uint16")
         pixels[:, :8] = 0
-        model = train(write_scene(tmp_path, pixels), training=areas)
+        model = train_plain(write_scene(tmp_path, pixels), training=areas)
         assert_statistics(model, np.where(pixels, pixels, np.nan))
 
     def test_an_undeclared_extreme_value_is_refused(self, areas, tmp_path):
         pixels = PIXELS.copy()
-        pixels[1, 10, 10] = np.finfo("float32").min
+        pixels[1, 10, 10] = -3e38  # the type's own extreme would be taken as fill
         with pytest.raises(InputError, match=r"band 2 hold huge values.*--nodata"):
             train(write_scene(tmp_path, pixels), training=areas)
 
@@ -251,7 +252,7 @@ class TestBands:
     def test_constant_and_repeated_bands_are_left_out(self, areas, tmp_path):
         extra = [np.full(TRUTH.shape, 0.1), PIXELS[1], PIXELS[0] - 2 * PIXELS[3]]
         pixels = np.concatenate([PIXELS, extra], dtype="float32")
-        model = train(write_scene(tmp_path, pixels), training=areas)
+        model = train_plain(write_scene(tmp_path, pixels), training=areas)
         assert_statistics(model, PIXELS)
         for text in ("5: it is constant", "6: it follows from band 2.", "from band 1 and band 4."):
             assert noted(model, text)
@@ -260,12 +261,14 @@ class TestBands:
     def test_models_are_in_physical_units(self, areas, tmp_path):
         stored = stripes(dtype="uint16")
         scene = write_scene(tmp_path, stored, scales=[1e-4] * 4, offsets=[-0.1] * 4)
-        model = train(scene, training=areas, bands="2-4")
+        model = train_plain(scene, training=areas, bands="2-4")
         assert_statistics(model, stored[1:] * 1e-4 - 0.1)
         assert (len(model.spec.inputs.bands), model.spec.inputs.used) == (4, (1, 2, 3))
         samples = np.concatenate([under(stored, box) for box in BOXES], axis=1)
         for values in (samples, samples * 1e-4 - 0.1):
-            assert_statistics(train(scene, training=table(tmp_path, values)), stored * 1e-4 - 0.1)
+            assert_statistics(
+                train_plain(scene, training=table(tmp_path, values)), stored * 1e-4 - 0.1
+            )
 
 
 class TestSeveralScenes:
@@ -276,15 +279,15 @@ class TestSeveralScenes:
             tmp_path / "b.tif", 2 * later[::-1], names=names[::-1], scales=[0.5] * 4
         )
         others = write_boxes(tmp_path / "b.gpkg", BOXES[1:], {"class": ["Forest", "water"]})
-        model = train([first, second], training=[areas, others])
+        model = train_plain([first, second], training=[areas, others])
         both = np.concatenate([under(PIXELS, BOXES[1]), under(later, BOXES[1])], axis=1)
         np.testing.assert_allclose(gaussians(model)[1].covariance, np.cov(both), rtol=1e-9)
         assert [each.samples for each in model.classes] == [420, 900, 960]
-        assert train(scenes=[first, second], training=areas).classes[0].samples == 840
+        assert train_plain(scenes=[first, second], training=areas).classes[0].samples == 840
 
     def test_lists_of_different_lengths_are_refused(self, scene, areas):
         with pytest.raises(InputError, match="3 scenes but 2 sets"):
-            train(scenes=[scene] * 3, training=[areas] * 2)
+            train_plain(scenes=[scene] * 3, training=[areas] * 2)
 
 
 class TestLargeScenes:
@@ -303,7 +306,7 @@ class TestLargeScenes:
         windows, read = [], Stack.read
         monkeypatch.setattr(Stack, "read", lambda self, at: windows.append(at) or read(self, at))
         monkeypatch.setattr("bayesmap.training.run.sample_pixels", lambda *_: np.empty((4, 0)))
-        model = train(large, write_boxes(tmp_path / "a.gpkg", boxes), nodata="none")
+        model = train_plain(large, write_boxes(tmp_path / "a.gpkg", boxes), nodata="none")
         blocks = [(0, 0, 128, 128), (256, 256, 128, 128), (896, 896, 128, 128)]
         assert sorted(window.flatten() for window in windows) == blocks
         assert_statistics(model, read_raster(large), boxes)
@@ -366,7 +369,7 @@ class TestRealData:
 
     def test_chiapas_loses_its_constant_band_and_keeps_its_small_class(self, data):
         scene = data / "chiapas/LE70220491999322EDC01_stack.gtif"
-        model = train(scene, training=data / "chiapas/training_data.zip")
+        model = train_plain(scene, training=data / "chiapas/training_data.zip")
         assert (len(model.bands), model.classes[-1].name, model.classes[-1].samples) == (
             7,
             "water",
@@ -377,7 +380,7 @@ class TestRealData:
     def test_slovenia_lists_its_columns_and_skips_unnamed_polygons(self, data):
         files = data / "slovenia/scene4.tif", data / "slovenia/LULC.gpkg"
         with pytest.raises(InputError, match=r"RABA_ID.*LULC_NAME"):
-            train(*files)
-        model = train(*files, field="lulc_name")
+            train_plain(*files)
+        model = train_plain(*files, field="lulc_name")
         assert model.legend[8] == "artificial surface"
         assert noted(model, "4 feature(s)")

@@ -40,6 +40,8 @@ _ALL = (*_SHARED, *_CLASSIFYING, ThresholdOptions)
 PATH_OPTIONS = frozenset(f.name for group in _ALL for f in fields(group) if f.metadata["path"])
 _INHERITED = ("bands", "nodata", "scale", "offset", "resolution", "keep_clouds", "config")
 """What `train:` inherits from the job. A mask or a clip belongs to the scenes being mapped."""
+_TUNING: dict[str, Any] = {"tune": None}
+"""Spelled out, to tell its digest from that of a job from before tuning was the default."""
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -214,7 +216,8 @@ def _keywords(record: dict[str, Any]) -> dict[str, Any]:
     section = record.get("threshold", {})
     if repeated := sorted(section.keys() & record.keys()):
         raise InputError(f"'{repeated[0]}' is also under `threshold:`. Keep one.", (repeated[0],))
-    return _given(record, *groups) | _given(section, ThresholdOptions)
+    given = _given(record, *groups) | _given(section, ThresholdOptions)
+    return _TUNING | given if tasks == ["training"] else given
 
 
 def _given(record: Mapping[str, Any], *groups: type[Options]) -> dict[str, Any]:
@@ -235,7 +238,7 @@ def _training(section: dict[str, Any], keywords: Mapping[str, Any]) -> Training:
         if NAME in path and key != "training" and "scenes" in section:
             raise InputError(f"Training scenes share one {key}. Leave out {NAME}.", ("train", key))
     scenes = _listed([section["scene"]] if "scene" in section else section.get("scenes", []))
-    return Training(scenes, given, section.get("review"))
+    return Training(scenes, _TUNING | given, section.get("review"))
 
 
 def _listed(scenes: str | list[Any]) -> Listed:

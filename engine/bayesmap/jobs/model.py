@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from bayesmap.jobs.file import NAME, Job, Training, paths_in
 from bayesmap.jobs.patterns import find_scenes
 from bayesmap.jobs.stamps import (
     Stamp,
+    as_before_default_tuning,
     as_in_format_1,
     option_stamps,
     options_digest,
@@ -59,19 +61,22 @@ def training_inputs(
 
 def _trained(job: Job, training: Training, state: JobState, may_train: bool) -> Model | None:
     scenes, keywords, stamps = training_inputs(job, training)
+    before = as_before_default_tuning(training.keywords)
 
-    def path_for(stamps: list[Stamp]) -> Path:
-        recipe = digest([stamps_digest(stamps, job), options_digest(training.keywords)])
+    def path_for(stamps: list[Stamp], options: Mapping[str, Any] = before) -> Path:
+        recipe = digest([stamps_digest(stamps, job), options_digest(options)])
         return Path(state.folder, f"model-{recipe}.yaml")
 
-    kept, earlier = path_for(stamps), path_for(as_in_format_1(stamps, sys.maxsize))
+    kept = path_for(stamps, training.keywords)
+    earlier = path_for(as_in_format_1(stamps, sys.maxsize))
     with contextlib.suppress(OSError):
         is_current = path_for(as_in_format_1(stamps, earlier.stat().st_mtime_ns)) == earlier
         is_format_1 = is_current and not _hash_file(earlier).exists()
         if is_format_1 and (model := _load_if_whole(earlier, job, state)):
             return model
-    if _hash_file(kept).exists() and (model := _load_if_whole(kept, job, state)):
-        return model
+    for path in (kept, path_for(stamps)):
+        if _hash_file(path).exists() and (model := _load_if_whole(path, job, state)):
+            return model
     if not may_train:
         return None
     review = {"review": job.locate(training.review), "overwrite": True} if training.review else {}

@@ -16,6 +16,7 @@ from bayesmap.jobs.file import NAME, Job, paths_in
 from bayesmap.jobs.patterns import find_scenes
 from bayesmap.jobs.stamps import (
     Stamp,
+    as_before_default_tuning,
     as_in_format_1,
     option_stamps,
     options_digest,
@@ -159,6 +160,10 @@ class Planner:
     def template(self) -> str:
         return self.state.relative(self.job.locate(self.job.output))
 
+    @cached_property
+    def _earlier_options(self) -> str:
+        return options_digest(as_before_default_tuning(self.job.keywords))
+
     def inputs(self, entry: Entry) -> Dependencies:
         scene = stamps_of(entry.files)
         try:
@@ -219,6 +224,8 @@ class Planner:
         if record.format == 1 and (made := record.files.get(record.output)):
             groups = inputs.scene, (*self.shared, *inputs.own)
             recipe = recipe | self._digests(*(as_in_format_1(g, made.modified_ns) for g in groups))
+        if record.recipe.get("options") == self._earlier_options:
+            recipe = recipe | {"options": self._earlier_options}
         if changes := [_CHANGES[k] for k, value in recipe.items() if record.recipe.get(k) != value]:
             return " and ".join(changes)
         if record.status != "done":

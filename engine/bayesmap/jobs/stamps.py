@@ -51,6 +51,11 @@ def as_in_format_1(stamps: Iterable[Stamp], made_ns: int) -> list[Stamp]:
     return [s for s in stamps if s.is_in_format_1 or (s.modified_ns or 0) > made_ns]
 
 
+def as_before_default_tuning(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """As jobs recorded them when `tune` was off unless given. What those jobs made is kept."""
+    return {key: value for key, value in keywords.items() if key != "tune" or value}
+
+
 def options_digest(keywords: Mapping[str, Any]) -> str:
     settings = map_paths(redact, keywords)
     if isinstance(priors := settings.get("priors"), Mapping):  # JSON would take ids for names

@@ -72,10 +72,14 @@ class _Loss:
         self.size = whitenings.size + start.means.size + len(start.means)
 
     def __call__(self, change: Floats) -> tuple[float, Floats]:
-        now = self._parameters(change)
-        loss, pulls = self._log_loss(self._scores(now))
+        with np.errstate(all="ignore"):
+            now = self._parameters(change)
+            loss, pulls = self._log_loss(self._scores(now))
+            gradient = self._gradient(now, pulls)
+        if not np.isfinite(loss + gradient.sum()):  # the worst loss turns an overlong step back
+            loss, gradient = -math.log(_LEAST_POSTERIOR), np.zeros(self.size)
         penalty = self._penalty * change
-        return loss + float(penalty @ change) / 2, self._gradient(now, pulls) + penalty
+        return loss + float(penalty @ change) / 2, gradient + penalty
 
     def mixtures(self, change: Floats) -> Mixtures:
         start, now = self._start, self._parameters(change)

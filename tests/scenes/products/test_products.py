@@ -48,7 +48,7 @@ def test_reflectance_is_the_same_with_the_offset(tmp_path):
 def test_a_model_from_before_the_offset_gives_the_same_map_after_it(tmp_path):
     before, after = write_safe(tmp_path), write_safe(tmp_path, -1000)
     labels = write_raster(tmp_path / "labels.tif", (stored_band("B04", 10) > 2500).astype("u1") + 1)
-    model = bayesmap.train(before, training=labels, bands="red,green,nir")
+    model = bayesmap.train(before, training=labels, bands="red,green,nir", tune=False)
     for name, safe in [("before.tif", before), ("after.tif", after)]:
         bayesmap.classify(safe, model, tmp_path / name)
     maps = [read_raster(tmp_path / name) for name in ("before.tif", "after.tif")]

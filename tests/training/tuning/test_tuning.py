@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bayesmap import InputError, classify, train
+from bayesmap import InputError, Model, classify, train
+from bayesmap.theory.spec import Calibration
 from bayesmap.training.run import fit_model
 from bayesmap.training.tuning.calibration import (
     calibration_error,
@@ -49,6 +51,43 @@ def test_neighbours_do_not_vouch_for_each_other(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["polygons", "raster"])
+def test_an_area_is_held_out_on_all_its_dates(tmp_path, kind):
+    random = np.random.default_rng(0)
+    centres, ids = random.normal(0, 50, (64, 3)), random.integers(1, 3, 64)
+    dates = [write_raster(tmp_path / f"{at}.tif", fields(centres, 1, at)) for at in range(3)]
+    labels = field_labels(tmp_path, ids, kind)
+    summary = fit_model(
+        scenes=dates, training=labels, tune=True, covariance="spherical", components=40
+    )
+    decided = summary.model.predict(fields(centres, 1, seed=3))
+    assert np.mean(decided[::SIDE, ::SIDE].ravel() == ids) > 0.9
+    assert 0.35 < summary.tuning.accuracy < 0.65
+
+
+class TestPriors:
+    """One field in eight is of a rare class, which overlaps the common one."""
+
+    IDS = np.where(np.arange(64) % 9 == 0, 2, 1)
+    PIXELS = fields(np.eye(2)[IDS - 1], 1)
+
+    def test_the_sizes_of_drawn_areas_do_not_cost_a_class(self, tmp_path):
+        large = [(SIDE * at + SIDE, SIDE * at, SIDE, SIDE) for at in range(7)]
+        large += [(SIDE * at, SIDE * at + SIDE, SIDE, SIDE) for at in range(3)]
+        small = [(SIDE * at, SIDE * at, 3, 3) for at in range(8)]
+        areas = write_boxes(tmp_path / "a.gpkg", large + small, {"class": [1] * 10 + [2] * 8})
+        summary = fit_model(write_scene(tmp_path, self.PIXELS), areas)
+        assert (summary.tuning.priors, summary.model.priors.tolist()) == ("equal", [0.5, 0.5])
+        is_rare = fields(self.IDS[:, None], 0)[0] == 2
+        assert np.mean(summary.model.predict(self.PIXELS)[is_rare] == 2) > 0.6
+
+    def test_labels_from_wall_to_wall_show_the_true_shares(self, tmp_path):
+        labels = write_raster(tmp_path / "ids.tif", fields(self.IDS[:, None], 0).astype("uint8"))
+        summary = fit_model(write_scene(tmp_path, self.PIXELS), labels)
+        assert summary.tuning.priors == "training"
+        np.testing.assert_allclose(summary.model.priors, [7 / 8, 1 / 8])
+
+
+@pytest.mark.parametrize("kind", ["polygons", "raster"])
 def test_the_mislabelled_area_and_no_other_is_named(tmp_path, kind):
     ids = np.arange(64) % 3 + 1
     scene = write_scene(tmp_path, fields(20 * np.eye(3)[ids - 1], 3))
@@ -71,7 +110,7 @@ def test_tuning_finds_the_modes_that_one_gaussian_misses_and_is_repeatable():
     assert model == train(samples, modes % 2, tune=True, covariance="shared")
 
 
-def test_given_settings_are_kept_and_a_temperature_leaves_the_densities_alone():
+def test_given_settings_are_kept_and_the_posteriors_are_calibrated():
     random = np.random.default_rng(0)
     labels = random.integers(0, 2, 6000)
     # Near copies of one band, taken as independent, count its evidence six times.
@@ -79,8 +118,11 @@ def test_given_settings_are_kept_and_a_temperature_leaves_the_densities_alone():
     settings = {"covariance": "diagonal", "components": 1, "shrinkage": 0, "priors": "equal"}
     settings["features"] = "select:6"
     plain, tuned = (train(samples, labels, tune=tune, **settings) for tune in (False, True))
-    assert tuned.spec.calibration.temperature == pytest.approx(6, rel=0.15)
-    assert np.array_equal(tuned.discriminants(samples), plain.discriminants(samples))
+    assert [len(each.components) for each in tuned.classes] == [1, 1]
+    assert all(np.count_nonzero(each.covariance) == 6 for each in tuned.spec.gaussians)
+    assert tuned.spec.calibration.temperature > 1
+    untempered = Model(replace(tuned.spec, calibration=Calibration()))
+    assert np.array_equal(tuned.discriminants(samples), untempered.discriminants(samples))
     errors = [
         calibration_error(model.posteriors(samples).max(axis=0), model.predict(samples) == labels)
         for model in (plain, tuned)
@@ -114,7 +156,7 @@ def test_a_class_of_one_pixel_is_kept_but_not_scored():
         "1": 1,
         "2": None,
     }
-    with pytest.raises(InputError, match="Tuning needs"):
+    with pytest.raises(InputError, match="Tuning failed: it needs two or more classes"):
         train(samples[:, -3:], labels[-3:], tune=True)
 
 
