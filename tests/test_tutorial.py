@@ -12,9 +12,14 @@ from support.rasters import read_raster
 ROOT = Path(__file__).parents[1]
 
 
-def words(line):
+def words(line, number=float):
     parts = (word.replace(",", "").rstrip("%") for word in line.split())
-    return [float(part) if re.fullmatch(r"\d+(\.\d+)?", part) else part for part in parts]
+    return [number(part) if re.fullmatch(r"\d+(\.\d+)?", part) else part for part in parts]
+
+
+def about(text):
+    """Tuning works in float32, whose rounding depends on the processor."""
+    return pytest.approx(float(text), rel=0.02)
 
 
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
@@ -34,8 +39,6 @@ def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     printed = list(map(words, (done.stdout + done.stderr).splitlines()))
-    # Tuning works in float32, whose rounding depends on the processor.
-    expected = {line: pytest.approx(words(line), rel=0.02) for line in shown.splitlines()}
-    assert [line for line, each in expected.items() if each not in printed] == []
+    assert [line for line in shown.splitlines() if words(line, about) not in printed] == []
     (by_job,) = (tmp_path / "tutorial/maps").glob("*.tif")
     assert (read_raster(by_job) == read_raster(tmp_path / "tutorial/map.tif")).all()

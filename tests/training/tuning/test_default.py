@@ -120,3 +120,11 @@ class TestOddSamples:
         summary = fit_model(samples, labels)
         assert summary.tuning is None and noted(summary, "not tuned") and noted(summary, reason)
         assert summary.model == train(samples, labels, tune=False)
+
+
+def test_a_very_broad_class_does_not_swamp_the_tight_ones():
+    random, sizes = np.random.default_rng(0), (2000, 12, 2000)
+    classes = zip((0, 6, 200), (1, 2, 60), sizes, strict=True)
+    pixels = np.hstack([random.normal(mean, spread, (6, size)) for mean, spread, size in classes])
+    labels = np.repeat([1, 2, 3], sizes)
+    assert (train(pixels, labels).predict(pixels)[labels == 2] == 2).mean() > 0.9

@@ -127,19 +127,19 @@ def _choose(
     folds = grouped_folds(space.training, space.groups, _SEARCHED_FOLDS)
     each = {name: Validation(space.training, folds, values) for name, values in priors.items()}
     name = next(iter(priors))
-    # Unrefined fits are enough to compare priors, and to find a start that can be fitted.
-    plain = {start: replace(start, tie=None) for start in space.starts()}
-    if (start := next((key for key in plain if each[name].trial(plain[key])), None)) is None:
+
+    def rough_trial(recipe: Recipe, priors: str = name) -> Trial | None:
+        """Unrefined fits are enough to choose a start and the priors."""
+        return each[priors].trial(replace(recipe, tie=None))
+
+    if (first := next(filter(None, map(rough_trial, space.starts())), None)) is None:
         return None
-    if len(priors) > 1:
-        equal, training = (each[key].trial(plain[start]) for key in ("equal", "training"))
-        if (
-            equal
-            and training
-            and favours_training_priors(each[name], equal, training, labelled_share)
-        ):
-            name = "training"
-    recipe = Search(each[name], space.groups).improve(start, space)
+    for plain in filter(None, map(rough_trial, space.unshrunk())):
+        first = plain if 2 * plain.brier_score < first.brier_score else first
+    other = rough_trial(first.recipe, "training") if len(priors) > 1 else None
+    if other and favours_training_priors(each[name], first, other, labelled_share):
+        name = "training"
+    recipe = Search(each[name], space.groups).improve(replace(first.recipe, tie=1), space)
     return recipe, name, len(each[name].trials)
 
 

@@ -61,6 +61,20 @@ class SearchSpace:
         yield [replace(recipe, covariance=each) for each in shapes]
         yield [replace(recipe, features=each) for each in self._features()]
 
+    def unshrunk(self) -> list[Recipe]:
+        """For when one class is so broad that any share of the pool would swamp the tight ones."""
+        sizes = [
+            (each.covariance.diagonal() / self.training.spread).sum()
+            for each in self.training.classes
+        ]
+        if self.options.shrinkage is not None or max(sizes) < 100 * min(sizes):
+            return []
+        return [
+            replace(each, covariance=CovarianceSettings(each.covariance.form))
+            for each in self.starts()
+            if not each.covariance.is_linear
+        ]
+
     def _shrinkages(self, form: str) -> Sequence[float]:
         if isinstance(given := self.options.shrinkage, int | float):
             return (given,)
