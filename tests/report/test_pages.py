@@ -88,5 +88,10 @@ def test_a_report_never_replaces_an_input_or_an_earlier_file_unasked(tmp_path):
         bayesmap.assess(path, path, html=tmp_path / "old.html")
     with pytest.raises(bayesmap.InputError, match="one of the inputs"):
         bayesmap.assess(path, path, html=path, overwrite=True)
-    assert bayesmap.assess(path, path, html=tmp_path / "old.html", overwrite=True).kappa is None
+    assert (
+        bayesmap.assess(
+            path, path, html=tmp_path / "old.html", overwrite=True, label_nodata=0
+        ).kappa
+        is None
+    )
     assert "100.0%" in Parsed(tmp_path / "old.html").texts

@@ -94,6 +94,15 @@ def spatial_groups(training: TrainingSet) -> Integers:
             groups[inside] = groups.max() + 1 + _blocks(sample.places[:, inside], 12)
     if (in_no_area := groups == NO_AREA).any():
         groups[in_no_area] = groups.max() + 1 + _blocks(sample.places[:, in_no_area], 300)
+    # A class within a block or two would go unseen, and the search could then lose it.
+    for members in by_code(sample.codes):
+        if (
+            len(members) >= 2 * FOLDS
+            and in_no_area[members].all()
+            and len(set(groups[members])) < 3
+        ):
+            ranks = np.argsort(np.lexsort(sample.places[:0:-1, members]))
+            groups[members] = groups.max() + 1 + ranks * FOLDS // len(members)
     return _group_ids(groups)
 
 
