@@ -26,7 +26,7 @@ _RELABELLING_GAIN = 4.0
 _LEAST_GAIN = 2.0
 _FEATURES_OF_GAINS = 6
 """The gains hold for this many features or more, and shrink in proportion for fewer."""
-_ONE_CLASS = 0.95
+_ONE_CLASS, _ONE_CLASS_IF_COVERED = 0.95, 0.85
 
 
 class Diagnosis:
@@ -82,7 +82,8 @@ class Diagnosis:
         # Cloud too can be moved onto the classes, but less of it fits than of a clear scene.
         if not self.adapted.is_covered or (self.is_cloudy and self.adapted._keeps_under(0.9)):
             return "no offset makes the model fit"
-        if self.shift.largest_share > _ONE_CLASS:
+        most = _ONE_CLASS if self._keeps_under(0.98) else _ONE_CLASS_IF_COVERED
+        if self.shift.largest_share > most:
             return "the scene seems to hold one class, which an offset could turn into any other"
         if self.relabelled > 0.5 and not self._gains(_RELABELLING_GAIN):
             return "an offset would change most labels for little gain"

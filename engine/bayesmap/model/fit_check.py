@@ -84,7 +84,12 @@ def _finding(found: Diagnosis, scene: Stack, is_off: bool) -> str:
         return f"{finding} Check --offset, or fit them with --adapt-bands."
     if not is_off and found.shift and not found.why_not_adapt:
         covered = found.adapted.coverage
-        finding += f" With --adapt-bands, which adds {_offsets(found.shift)}, {covered:.1%} fit."
+        opening = (
+            "Cloud can be made to fit too, but if it is clear: with" if found.is_cloudy else "With"
+        )
+        finding += (
+            f" {opening} --adapt-bands, which adds {_offsets(found.shift)}, {covered:.1%} fit."
+        )
     return finding
 
 

@@ -75,7 +75,7 @@ def estimate_from(
     options: TrainingOptions,
     configured: Floats | None = None,
     surroundings: Surroundings | None = None,
-    labelled_share: float | None = None,
+    covers_scenes: bool = False,
 ) -> Fit:
     """The evidence is of the used bands, in physical units. `configured` are a config's priors.
 
@@ -89,7 +89,7 @@ def estimate_from(
             check_features(evidence, options.features)
         choices = _prior_choices(evidence, options, configured)
         around = surroundings and (lambda *where: surroundings(*where)[list(pruning.bands)])
-        tuning = tune(evidence, options, choices, around, labelled_share) if options.tunes else None
+        tuning = tune(evidence, options, choices, around, covers_scenes) if options.tunes else None
         if isinstance(tuning, str):
             if options.tune:
                 remedy = "Add training areas, fix fewer settings, or train without --tune."

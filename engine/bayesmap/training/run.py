@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -88,7 +87,7 @@ def fit_model(
             options,
             outline.priors if config and config.has_priors else None,
             partial(_surroundings, on_scenes) if len(on_scenes) == len(sources) else None,
-            _labelled_share(evidence, on_scenes) if len(on_scenes) == len(sources) else None,
+            len(on_scenes) == len(sources) and _covers(evidence, on_scenes),
         )
         trained_on = sketches(source.marks for source in sources)
         spec = replace(estimate.spec, decision=outline.decision, trained_on=trained_on)
@@ -102,9 +101,14 @@ def fit_model(
     return summarise(spec, estimate, evidence, [source.name for source in sources], notes)
 
 
-def _labelled_share(evidence: TrainingSet, sources: Sequence[LabelledScene]) -> float:
-    scenes = dict.fromkeys(source.scene for source in sources)
-    return evidence.overall.count / sum(math.prod(scene.grid.shape) for scene in scenes)
+def _covers(evidence: TrainingSet, sources: Sequence[LabelledScene]) -> bool:
+    """Whether a fifth or more is labelled in most parts of the scenes, not only in a few."""
+    cells, sample = np.zeros((4, 4)), evidence.sample
+    for source in sources:
+        own, (height, width) = sample.places[0] == source.number, source.scene.grid.shape
+        where = sample.places[1, own] * 4 // height, sample.places[2, own] * 4 // width
+        np.add.at(cells, where, evidence.weights[own] * cells.size / (height * width))
+    return bool(np.quantile(cells, 0.25) >= 0.2 * len({source.scene for source in sources}))
 
 
 def _surroundings(sources: Sequence[LabelledScene], places: Integers, radius: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,7 @@ def summarise(
             f"{flaw} for a class that has one training area: "
             f"{', '.join(spec.classes[at].name for at in lone)}. Draw several, far apart."
         )
+        spec = replace(spec, held_out_error=None)
     shape, features = estimate.recipe.covariance, estimate.recipe.features
     model = Model(spec, dict.fromkeys(notes))
     return TrainingSummary(model, shape.form, shape.shrinkage, shape.ridge, features, report)

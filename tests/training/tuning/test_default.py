@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from bayesmap import classify, fit_model, load_model, run, train
 from bayesmap.cli.main import cli
+from bayesmap.theory.spec import Calibration
 from support.jobs import local_cluster
 from support.labels import (
     TRUTH,
@@ -40,7 +41,7 @@ def trained_by_command(folder, flags):
 @pytest.mark.parametrize("flags", ["", "--priors equal"])
 def test_the_command_tunes(tmp_path, flags):
     model = trained_by_command(tmp_path, flags)
-    assert model.spec.held_out_error == 0
+    assert model.spec.calibration != Calibration()
     assert (model.predict(PIXELS) == TRUTH + 1).all()
 
 
@@ -61,7 +62,7 @@ def test_classify_and_a_job_tune(tmp_path):
     output = str(tmp_path / "maps/{name}.tif")
     run({"train": {"scene": scene, "training": areas}, "scenes": scene, "output": output})
     (kept,) = tmp_path.glob("maps/.bayesmap/model-*.yaml")
-    assert load_model(kept).spec.held_out_error == 0
+    assert load_model(kept).spec.calibration != Calibration()
     assert (read_raster(tmp_path / "maps/scene.tif") == TRUTH + 1).all()
 
 
@@ -69,7 +70,7 @@ def test_labels_in_memory_give_the_model_of_their_file(tmp_path):
     scene, areas = write_scene(tmp_path, OVERLAPPING), write_boxes(tmp_path / "a.gpkg")
     from_array = train(OVERLAPPING, box_ids())
     from_file = train(scene, write_raster(tmp_path / "ids.tif", box_ids()))
-    assert from_array.spec.held_out_error == from_file.spec.held_out_error > 0
+    assert from_array.spec.calibration.temperature == from_file.spec.calibration.temperature != 1
     assert np.array_equal(from_array.posteriors(OVERLAPPING), from_file.posteriors(OVERLAPPING))
     assert train(scene, pytest.importorskip("geopandas").read_file(areas)) == train(scene, areas)
 
@@ -128,3 +129,12 @@ def test_a_very_broad_class_does_not_swamp_the_tight_ones():
     pixels = np.hstack([random.normal(mean, spread, (6, size)) for mean, spread, size in classes])
     labels = np.repeat([1, 2, 3], sizes)
     assert (train(pixels, labels).predict(pixels)[labels == 2] == 2).mean() > 0.9
+
+
+def test_one_large_area_does_not_set_the_priors():
+    labels = np.zeros_like(TRUTH)
+    labels[TRUTH == 0] = 1
+    for code in (1, 2):
+        row, column = np.argwhere(code == TRUTH).mean(axis=0).astype(int)
+        labels[row : row + 4, column : column + 4] = code + 1
+    np.testing.assert_allclose(train(OVERLAPPING, labels).priors, 1 / 3)

@@ -4,39 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesmap.training.statistics import NO_AREA, TrainingSet
+from bayesmap.training.tuning.folds import area_ids
 from bayesmap.training.tuning.validation import Trial, Validation
 
-_LOST_RECALL, _LOST_F1 = 0.15, 0.35
-"""The falls in a class's held-out scores by which it counts as lost."""
-_COVERS_THE_SCENE = 0.25
+_LOST_F1 = 0.35
+_LEAST_AREA = 4
+"""Pixels. Smaller areas are more like sampled points than drawn ones."""
 
 
-def favours_training_priors(
-    validation: Validation, equal: Trial, training: Trial, labelled_share: float | None
-) -> bool:
-    """`labelled_share` is the part of the scenes that drawn areas cover; None for rows and points.
-
-    Labels that cover much of a scene show its true shares. Those of a few areas show only what the
-    user drew, so each class must keep its recall. Rows and points may be either.
-    """
-    if labelled_share is not None and labelled_share >= _COVERS_THE_SCENE:
-        return True
-    is_drawn = labelled_share is not None
-    if is_drawn and training.brier_score >= equal.brier_score:
+def are_drawn(training: TrainingSet) -> bool:
+    """Whether most labels lie in areas of one class, whose sizes show only what the user drew."""
+    areas, codes = area_ids(training), training.sample.codes
+    if (inside := areas != NO_AREA).mean() < 0.5:
         return False
+    count = len(np.unique(areas[inside]))
+    is_pure = np.unique([areas[inside], codes[inside]], axis=1).shape[1] == count
+    return is_pure and bool(training.weights[inside].sum() >= _LEAST_AREA * count)
 
-    def merits(trial: Trial) -> np.ndarray:
+
+def loses_a_class(validation: Validation, before: Trial, after: Trial) -> bool:
+    """Whether some class's held-out F1 score falls far."""
+
+    def scores(trial: Trial) -> np.ndarray:
         decided, truth, weights = trial.scores.argmax(0), validation.truth, validation.weights
-        hits, sizes, claims = (
-            np.bincount(codes, each, len(trial.scores))
-            for codes, each in (
-                (truth, weights * (decided == truth)),
-                (truth, weights),
-                (decided, weights),
-            )
-        )
-        wholes = sizes if is_drawn else (sizes + claims) / 2
+        hits = np.bincount(truth, weights * (decided == truth), len(trial.scores))
+        sizes = sum(np.bincount(each, weights, len(hits)) for each in (truth, decided))
         # A few more points in each class, so that one or two cannot decide.
-        return hits / (wholes + 5)
+        return 2 * hits / (sizes + 10)
 
-    return bool((merits(equal) - merits(training)).max() < (_LOST_RECALL if is_drawn else _LOST_F1))
+    return bool((scores(before) - scores(after)).max() >= _LOST_F1)

@@ -23,7 +23,7 @@ from bayesmap.training.tuning.folds import (
     intraclass_correlation,
     spatial_groups,
 )
-from bayesmap.training.tuning.priors import favours_training_priors
+from bayesmap.training.tuning.priors import are_drawn, loses_a_class
 from bayesmap.training.tuning.search import Search, SearchSpace, fit_seconds
 from bayesmap.training.tuning.validation import Trial, Validation
 from bayesmap.types import Floats, Integers
@@ -74,11 +74,11 @@ def tune(
     options: TrainingOptions,
     priors: Mapping[str, Floats],
     surroundings: Surroundings | None = None,
-    labelled_share: float | None = None,
+    covers_scenes: bool = False,
 ) -> Tuning | str:
     """Choose the settings that the options leave open, and one of the named priors.
 
-    `labelled_share` is the part of the scenes that has labels. Text says why tuning cannot be done.
+    If `covers_scenes`, the labels show the true shares. Text says why tuning cannot be done.
     """
     training = training.thinned_to(_POINTS)
     searched = training.thinned_to(_SEARCHED_POINTS)
@@ -86,9 +86,10 @@ def tune(
     if not options.tune and fit_seconds(space.starts()[0], training) > _MOST_SECONDS:
         return "it would take long with so many classes and bands. --tune does it anyway"
     groups = spatial_groups(training)
-    if np.mean(area_ids(training) != NO_AREA) < 0.5:
-        labelled_share = None
-    chosen = _choose(space, priors, labelled_share) if len(training.classes) > 1 else None
+    if len(priors) > 1 and (covers_scenes or are_drawn(training)):
+        name = "training" if covers_scenes else "equal"
+        priors = {name: priors[name]}
+    chosen = _choose(space, priors) if len(training.classes) > 1 else None
     if chosen is None:
         return _TOO_FEW
     recipe, name, trials = chosen
@@ -120,9 +121,7 @@ def tune(
     )
 
 
-def _choose(
-    space: SearchSpace, priors: Mapping[str, Floats], labelled_share: float | None
-) -> tuple[Recipe, str, int] | None:
+def _choose(space: SearchSpace, priors: Mapping[str, Floats]) -> tuple[Recipe, str, int] | None:
     """The recipe, the name of the priors, and the number of trials that it took."""
     folds = grouped_folds(space.training, space.groups, _SEARCHED_FOLDS)
     each = {name: Validation(space.training, folds, values) for name, values in priors.items()}
@@ -137,9 +136,11 @@ def _choose(
     for plain in filter(None, map(rough_trial, space.unshrunk())):
         first = plain if 2 * plain.brier_score < first.brier_score else first
     other = rough_trial(first.recipe, "training") if len(priors) > 1 else None
-    if other and favours_training_priors(each[name], first, other, labelled_share):
+    if other and not loses_a_class(each[name], first, other):
         name = "training"
-    recipe = Search(each[name], space.groups).improve(replace(first.recipe, tie=1), space)
+    recipe = Search(each[name], space.groups).improve(
+        replace(first.recipe, tie=space.starts()[0].tie), space
+    )
     return recipe, name, len(each[name].trials)
 
 

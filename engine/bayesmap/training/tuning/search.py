@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log2
 
 import numpy as np
@@ -37,6 +38,12 @@ class SearchSpace:
     """The points that are held out together."""
     options: TrainingOptions
 
+    @cached_property
+    def _areas(self) -> float:
+        """In a typical class. Among few, a model learns the areas and not their class."""
+        members = by_code(self.training.sample.codes)
+        return float(np.median([len(np.unique(self.groups[each])) for each in members]))
+
     def starts(self) -> list[Recipe]:
         """The default for each form. Many bands start from a shared covariance, which is cheap."""
         forms = ["full", "shared"][:: 1 if self.training.dimensions <= 3 * _FEW_BANDS else -1]
@@ -45,7 +52,7 @@ class SearchSpace:
                 CovarianceSettings(form, self._shrinkages(form)[0], self._ridges(form)[0]),
                 self._components(form)[0],
                 self._features()[0],
-                tie=1,
+                tie=64 if self._areas < 8 else 1,
             )
             for form in ([self.options.covariance] if self.options.covariance else forms)
         ]
@@ -87,9 +94,7 @@ class SearchSpace:
     def _components(self, form: str) -> Sequence[int]:
         if isinstance(given := self.options.components, int):
             return (given,)
-        # With few areas, a component would describe one area and not its class.
-        areas = [len(np.unique(self.groups[each])) for each in by_code(self.training.sample.codes)]
-        first = int(np.clip(np.median(areas) // 4, 1, 4))
+        first = int(np.clip(self._areas // 4, 1, 4))
         return (first, 4, 1, 12) if CovarianceSettings(form).is_linear else (first, 1, 2, 4, 8)
 
     def _features(self) -> Sequence[str | None]:
