@@ -78,6 +78,8 @@ def fit_model(
         for source in sources:
             source.gather(tally, run)
         tally.check()
+        if len(sources) > 1 and not config:
+            tally.check_joined()
         order, outline = outline_model(tally.labels, config)
         on_scenes = [each for each in sources if isinstance(each, LabelledScene)]
         estimate = estimate_from(

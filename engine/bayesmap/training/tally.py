@@ -10,7 +10,7 @@ from bayesmap.bands import Band, Inputs, band_units
 from bayesmap.errors import InputError
 from bayesmap.labels.class_column import Label
 from bayesmap.legend import check_class_count
-from bayesmap.names import fold
+from bayesmap.names import fold, listing
 from bayesmap.theory.spec import MAX_COVARIANCE_VALUES
 from bayesmap.training.fit import band_label
 from bayesmap.training.statistics import (
@@ -134,6 +134,18 @@ class Tally:
         sample = replace(sample, codes=np.argsort(order)[sample.codes])
         size = sample_size(len(order), len(sample.points))
         return TrainingSet(tuple(self._moments[at] for at in order), sample.thinned(size))
+
+    def check_joined(self) -> None:
+        """Refuse names from one file and bare ids from another, which may mean the same classes."""
+        names = [each for each in self.labels if each.id is None]
+        ids = [each for each in self.labels if each.name is None]
+        if min(len(names), len(ids)) > 1:
+            raise InputError(
+                f"Some labels have only names ({listing(names)}) and others only ids "
+                f"({listing(ids)}), so they cannot be joined. Give each class a name and an id, in "
+                "a file's columns.",
+                ("training",),
+            )
 
     def check(self) -> None:
         """Refuse a class that was left with no pixel, and fewer than two classes."""
