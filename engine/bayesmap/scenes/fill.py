@@ -176,10 +176,10 @@ class FillSample:
             return False
         partly = beside = 0
         for patch in self._patches:
-            held = np.pad(patch.holds(value), 1)
-            near = held[:-2, 1:-1] | held[2:, 1:-1] | held[1:-1, :-2] | held[1:-1, 2:]
+            held = patch.holds(value)
+            near = np.any(_neighbours(held), axis=0)
             partly += int(np.sum(near & patch.holds_partly(value)))
-            beside += int(np.sum(near & ~held[1:-1, 1:-1]))
+            beside += int(np.sum(near & ~held))
         return 5 * partly > beside
 
     @cached_property
@@ -241,11 +241,16 @@ def _block_maxima(values: np.ndarray) -> np.ndarray:
     return whole.reshape(rows, _JPEG_BLOCK, columns, _JPEG_BLOCK).max(axis=(1, 3))
 
 
+def _neighbours(held: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Whether the pixel above, below, to the left and to the right of each one is marked."""
+    marks = np.pad(held, 1)
+    return marks[:-2, 1:-1], marks[2:, 1:-1], marks[1:-1, :-2], marks[1:-1, 2:]
+
+
 def _count_flanked(held: np.ndarray) -> int:
     """The marked pixels that lie between two others, in a row or in a column."""
-    marks = np.pad(held, 1)
-    flanked = (marks[:-2, 1:-1] & marks[2:, 1:-1]) | (marks[1:-1, :-2] & marks[1:-1, 2:])
-    return int(np.count_nonzero(held & flanked))
+    above, below, left, right = _neighbours(held)
+    return int(np.count_nonzero(held & ((above & below) | (left & right))))
 
 
 def _edges(distances: np.ndarray) -> list[np.ndarray]:

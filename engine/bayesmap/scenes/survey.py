@@ -22,6 +22,7 @@ from bayesmap.scenes.scene import Tile
 from bayesmap.scenes.stack import Fill, Stack
 from bayesmap.sensors import is_sensor_band
 from bayesmap.tiling.graph import map_windows
+from bayesmap_kernels.validity import valid_pixels
 
 _LARGEST_REFLECTANCE = 2
 
@@ -128,10 +129,7 @@ def empty_bands(scene: Stack) -> list[int]:
         unseen = [
             at
             for at, values in zip(unseen, scene.select(unseen).read(window).pixels, strict=True)
-            if not (
-                np.isfinite(values)
-                & (values != (np.nan if scene.nodata[at] is None else scene.nodata[at]))
-            ).any()
+            if not valid_pixels(values[None], [scene.nodata[at]]).any()
         ]
     return unseen if len(unseen) < len(scene.bands) else []
 

@@ -82,14 +82,15 @@ def fit_model(
             tally.check_joined()
         order, outline = outline_model(tally.labels, config)
         on_scenes = [each for each in sources if isinstance(each, LabelledScene)]
+        evidence, all_on_scenes = tally.training_set(order), len(on_scenes) == len(sources)
         estimate = estimate_from(
-            evidence := tally.training_set(order),
+            evidence,
             outline.choices[: len(order)],
             named_inputs(sources[0].inputs, config),
             options,
             outline.priors if config and config.has_priors else None,
-            partial(_surroundings, on_scenes) if len(on_scenes) == len(sources) else None,
-            len(on_scenes) == len(sources) and _covers(evidence, on_scenes),
+            partial(_surroundings, on_scenes) if all_on_scenes else None,
+            all_on_scenes and _covers(evidence, on_scenes),
         )
         trained_on = sketches(source.marks for source in sources)
         spec = replace(estimate.spec, decision=outline.decision, trained_on=trained_on)

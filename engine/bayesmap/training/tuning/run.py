@@ -32,7 +32,7 @@ Surroundings = Callable[[Integers, int], np.ndarray]
 """From places (3, n) and a radius to the pixels around each: (bands, n, side²), NaN if invalid."""
 
 _RADIUS = 4
-_POINTS, _FOLDS = 4000, 5
+_POINTS = 4000
 _SEARCHED_POINTS, _SEARCHED_FOLDS = 2000, 4
 _MOST_SECONDS = 1.5
 """For one fit, of which tuning needs about twenty."""
@@ -94,7 +94,7 @@ def tune(
         return _TOO_FEW
     recipe, name, trials = chosen
     # New folds reduce selection bias, and more of them make each fit closer to the final one.
-    validation = Validation(training, grouped_folds(training, groups, _FOLDS), priors[name])
+    validation = Validation(training, grouped_folds(training, groups), priors[name])
     if (trial := validation.trial(recipe)) is None:
         return _TOO_FEW
     scores, truth, weights = trial.scores, validation.truth, validation.weights
@@ -138,9 +138,7 @@ def _choose(space: SearchSpace, priors: Mapping[str, Floats]) -> tuple[Recipe, s
     other = rough_trial(first.recipe, "training") if len(priors) > 1 else None
     if other and not loses_a_class(each[name], first, other):
         name = "training"
-    recipe = Search(each[name], space.groups).improve(
-        replace(first.recipe, tie=space.starts()[0].tie), space
-    )
+    recipe = Search(each[name], space).improve(replace(first.recipe, tie=space.starts()[0].tie))
     return recipe, name, len(each[name].trials)
 
 

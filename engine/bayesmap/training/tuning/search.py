@@ -115,18 +115,18 @@ class SearchSpace:
 class Search:
     """Its effort is bounded by a count of operations and not by a clock, so it is repeatable."""
 
-    def __init__(self, validation: Validation, groups: Integers) -> None:
-        self._validation, self._training = validation, validation.training
-        self._groups = np.unique(groups[validation.held], return_inverse=True)[1]
+    def __init__(self, validation: Validation, space: SearchSpace) -> None:
+        self._validation, self._space, self._training = validation, space, space.training
+        self._groups = np.unique(space.groups[validation.held], return_inverse=True)[1]
         self._tried: set[Recipe] = set()
         self._left = _SECONDS if self._training.dimensions <= _FEW_BANDS else _SECONDS_IF_MANY_BANDS
 
-    def improve(self, start: Recipe, space: SearchSpace) -> Recipe:
+    def improve(self, start: Recipe) -> Recipe:
         """The start itself, if the budget cannot pay for a comparison."""
         if 2 * self._seconds(start) > self._left or not (best := next(self._trials([start]), None)):
             return start
-        for step in range(2 * (count := len(list(space.steps(start))))):
-            recipes = list(space.steps(best.recipe))[step % count]
+        for step in range(2 * (count := len(list(self._space.steps(start))))):
+            recipes = list(self._space.steps(best.recipe))[step % count]
             gains = [(self._sure_gain(best, each), each) for each in self._trials(recipes)]
             best = max([(0.0, best), *gains], key=lambda pair: pair[0])[1]
         return best.recipe
